@@ -1,0 +1,1 @@
+"""Predicts the missing facts of a knowledge graph and proves each answer."""

@@ -1,0 +1,161 @@
+"""The adjacency that the grounder, the miner and the ranking filter share."""
+
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from kgreason.data.graph import KnowledgeGraph
+from kgreason.utils import find, offsets, ragged_range
+
+
+class Span(NamedTuple):
+    """For each of `n` look-ups, a run of a `FactIndex`'s edges less the hidden ones.
+
+    Attributes:
+        start: `[n]`, where the run begins.
+        size: `[n]`, its visible edges.
+        gaps: `[n, k]`, the ascending positions of hidden edges from `start` on.
+    """
+
+    start: Tensor
+    size: Tensor
+    gaps: Tensor
+
+    def position(self, row: Tensor, rank: Tensor) -> Tensor:
+        """Where the `rank`-th visible edge of the look-up `row` is; all are `[m]`."""
+        position = self.start[row] + rank
+        for gap in self.gaps.unbind(1):
+            position += position >= gap[row]
+        return position
+
+    def expand(self) -> tuple[Tensor, Tensor]:
+        """The look-up and the position of every visible edge, both `[size.sum()]`."""
+        row, rank = ragged_range(torch.zeros_like(self.size), self.size)
+        return row, self.position(row, rank)
+
+
+class FactIndex(torch.nn.Module):
+    """Each fact as two directed edges, sorted by source, relation and target.
+
+    The relation `r + R` is the inverse of `r`, and both edges carry the fact's id. Every look-up
+    takes `hide`: `[n]` or `[n, k]` fact ids, padded with −1, that each row must not see. Hiding a
+    fact gives exactly the result of deleting it. Being a module, the index moves with its model.
+
+    Args:
+        triples: `[facts, 3]`, without repeats. A fact's id is its row.
+
+    Attributes:
+        keys, rel, target, fact: `[2 * facts]`, one entry for each edge.
+        rowptr: `[entities + 1]`, where each source's edges begin.
+    """
+
+    triples: Tensor
+    keys: Tensor
+    rel: Tensor
+    target: Tensor
+    fact: Tensor
+    rowptr: Tensor
+    edges_of_fact: Tensor
+
+    def __init__(self, triples: Tensor, num_entities: int, num_relations: int) -> None:
+        super().__init__()
+        self.num_entities = num_entities
+        self.num_relations = num_relations
+        self.num_facts = len(triples)
+        head, relation, tail = triples.unbind(1)
+        source, target = torch.cat([head, tail]), torch.cat([tail, head])
+        rel = torch.cat([relation, relation + num_relations])
+        keys, order = self._key(source, rel, target).sort()
+        # The extra last row answers the padding id −1 with positions past every edge.
+        past_the_end = order.new_full((1, 2), 2 * len(order) + 1)
+        for name, tensor in {
+            "triples": triples,
+            "keys": keys,
+            "rel": rel[order],
+            "target": target[order],
+            "fact": order % max(self.num_facts, 1),
+            "rowptr": offsets(source.bincount(minlength=num_entities)),
+            "edges_of_fact": torch.cat([order.argsort().view(2, -1).T, past_the_end]),
+        }.items():
+            self.register_buffer(name, tensor, persistent=False)
+
+    @classmethod
+    def from_graph(cls, graph: KnowledgeGraph) -> Self:
+        return cls(graph.triples, graph.num_entities, graph.num_relations)
+
+    @property
+    def source(self) -> Tensor:
+        """The source of each edge, `[2 * facts]`."""
+        return self.keys // (2 * self.num_relations * self.num_entities)
+
+    def inverse(self, rel: Tensor) -> Tensor:
+        """The opposite direction of each of `rel` `[n]`."""
+        return (rel + self.num_relations) % (2 * self.num_relations)
+
+    def as_stored(self, source: Tensor, rel: Tensor, target: Tensor) -> Tensor:
+        """Directed edges, each argument `[n]`, as triples `[n, 3]` in the graph's direction."""
+        flip = rel >= self.num_relations
+        head, tail = torch.where(flip, target, source), torch.where(flip, source, target)
+        return torch.stack([head, rel % self.num_relations, tail], dim=1)
+
+    def lookup(
+        self, source: Tensor, rel: Tensor, target: Tensor, hide: Tensor | None = None
+    ) -> Tensor:
+        """The fact id `[n]` of each edge, or −1; the three columns are `[n]`."""
+        position = find(self.keys, self._key(source, rel, target))
+        if self.num_facts == 0:
+            return position
+        missing = position < 0
+        fact = self.fact[position]
+        if hide is not None:
+            missing |= (fact[:, None] == _as_matrix(hide)).any(dim=1)
+        return fact.masked_fill_(missing, -1)
+
+    def span(
+        self,
+        source: Tensor,
+        rel: Tensor | None = None,
+        target: Tensor | None = None,
+        hide: Tensor | None = None,
+    ) -> Span:
+        """Counts the matching edges without listing them, so that a hub can be sampled.
+
+        Args:
+            source: `[n]`.
+            rel: `[n]`, or None for every relation.
+            target: `[n]`, with −1 for every target. It needs `rel`.
+        """
+        if rel is None:
+            start, end = self.rowptr[source], self.rowptr[source + 1]
+        else:
+            low = self._key(source, rel, 0 if target is None else target.clamp(min=0))
+            width = self.num_entities
+            high = low + (width if target is None else torch.where(target < 0, width, 1))
+            start, end = torch.searchsorted(self.keys, low), torch.searchsorted(self.keys, high)
+        if hide is None:
+            return Span(start, end - start, start.new_empty(len(start), 0))
+        past_the_end = self.edges_of_fact[-1, 0]
+        gaps = self.edges_of_fact[_as_matrix(hide)].flatten(1).sort(dim=1).values
+        irrelevant = gaps < start[:, None]
+        irrelevant[:, 1:] |= gaps[:, 1:] == gaps[:, :-1]
+        gaps = torch.where(irrelevant, past_the_end, gaps)
+        return Span(start, end - start - (gaps < end[:, None]).sum(dim=1), gaps)
+
+    def neighbors(
+        self, source: Tensor, rel: Tensor | None = None, hide: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Follows `rel` `[n]`, or every relation, from `source` `[n]`.
+
+        Returns:
+            The row of `source` and the entity reached, both `[edges]`, sorted by row.
+        """
+        row, position = self.span(source, rel, hide=hide).expand()
+        return row, self.target[position]
+
+    def _key(self, source: Tensor, rel: Tensor, target: Tensor | int) -> Tensor:
+        return (source * (2 * self.num_relations) + rel) * self.num_entities + target
+
+
+def _as_matrix(hide: Tensor) -> Tensor:
+    return hide[:, None] if hide.dim() == 1 else hide

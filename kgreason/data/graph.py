@@ -1,0 +1,218 @@
+"""A knowledge graph that keeps its names, and its held-out facts apart from its edges."""
+
+import copy
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from kgreason.errors import InputError
+from kgreason.logic import Atom
+from kgreason.utils import group_rows
+
+logger = logging.getLogger(__name__)
+
+NamedTriple = tuple[str, str, str]
+
+
+class KnowledgeGraph(Data):
+    """Facts as typed edges. Build one from names with `from_triples`.
+
+    The edges are the evidence alone. Names that only held-out facts use are *unseen*: they take
+    the ids after `num_entities` and `num_relations`, so that no model's size depends on them.
+
+    Attributes:
+        edge_index: `[2, facts]`, heads and tails. A fact's id is its column.
+        edge_type: `[facts]`.
+        entity_names, relation_names: by id.
+        valid_triples, test_triples: `[n, 3]`, as head, relation, tail.
+        unseen_entities, unseen_relations: the names of the later ids.
+        entity_type: optional, `[entities]`, an index into `type_names`, or −1 for no type.
+        borrowed_splits: those of "valid" and "test" that `hold_out` took from the evidence.
+    """
+
+    def __init__(
+        self,
+        edge_index: Tensor | None = None,
+        edge_type: Tensor | None = None,
+        entity_names: Sequence[str] = (),
+        relation_names: Sequence[str] = (),
+        **attributes: Any,
+    ) -> None:
+        super().__init__()
+        if edge_index is None:  # PyG makes empty instances when it copies and batches.
+            return
+        self.edge_index = edge_index
+        self.edge_type = edge_type
+        self.entity_names = list(entity_names)
+        self.relation_names = list(relation_names)
+        self.num_nodes = len(self.entity_names)
+        self.valid_triples = self.test_triples = edge_index.new_empty(0, 3)
+        self.unseen_entities: list[str] = []
+        self.unseen_relations: list[str] = []
+        self.borrowed_splits: list[str] = []
+        self.update(attributes)
+        self.check()
+
+    @classmethod
+    def from_triples(
+        cls,
+        train: Iterable[NamedTriple],
+        valid: Iterable[NamedTriple] = (),
+        test: Iterable[NamedTriple] = (),
+        *,
+        types: Mapping[str, str] | None = None,
+        entity_names: Sequence[str] = (),
+        relation_names: Sequence[str] = (),
+    ) -> Self:
+        """Builds a graph from named triples. Their order and their repeats make no difference.
+
+        A fact that an earlier split has too is left out of the later one, with a warning.
+
+        Args:
+            types: the type of each entity that has one.
+            entity_names, relation_names: names that take the first ids, in this order.
+        """
+        splits: list[set[NamedTriple]] = []
+        for name, triples in (("training", train), ("validation", valid), ("test", test)):
+            facts = {(head, relation, tail) for head, relation, tail in triples}
+            fresh = facts.difference(*splits)
+            if len(fresh) < len(facts):
+                logger.warning(
+                    "%d %s facts are also in an earlier split and will not be scored",
+                    len(facts) - len(fresh),
+                    name,
+                )
+            splits.append(fresh)
+
+        entities = {name: i for i, name in enumerate(entity_names)}
+        relations = {name: i for i, name in enumerate(relation_names)}
+        train_ids = _encode(splits[0], entities, relations)
+        seen_entities, seen_relations = list(entities), list(relations)
+        graph = cls(
+            train_ids[:, [0, 2]].T.contiguous(),
+            train_ids[:, 1].contiguous(),
+            seen_entities,
+            seen_relations,
+            valid_triples=_encode(splits[1], entities, relations),
+            test_triples=_encode(splits[2], entities, relations),
+            unseen_entities=list(entities)[len(seen_entities) :],
+            unseen_relations=list(relations)[len(seen_relations) :],
+        )
+        if types:
+            graph.type_names = sorted(set(types.values()))
+            type_ids: dict[str | None, int] = {n: i for i, n in enumerate(graph.type_names)}
+            graph.entity_type = train_ids.new_tensor(
+                [type_ids.get(types.get(name), -1) for name in seen_entities]
+            )
+        return graph
+
+    @property
+    def num_entities(self) -> int:
+        return len(self.entity_names)
+
+    @property
+    def num_relations(self) -> int:
+        return len(self.relation_names)
+
+    @property
+    def device(self) -> torch.device:
+        return self.edge_index.device
+
+    @property
+    def triples(self) -> Tensor:
+        """The evidence, `[facts, 3]`, as head, relation, tail."""
+        return torch.stack([self.edge_index[0], self.edge_type, self.edge_index[1]], dim=1)
+
+    def entity_ids(self) -> dict[str, int]:
+        return {name: i for i, name in enumerate(self.entity_names)}
+
+    def relation_ids(self) -> dict[str, int]:
+        return {name: i for i, name in enumerate(self.relation_names)}
+
+    def atom(self, head: int, relation: int, tail: int) -> Atom:
+        """The named atom for three ids of the evidence."""
+        return Atom(self.entity_names[head], self.relation_names[relation], self.entity_names[tail])
+
+    def named(self, triples: Tensor) -> list[NamedTriple]:
+        """The names of `triples` `[n, 3]`, unseen ones included."""
+        entities = self.entity_names + self.unseen_entities
+        relations = self.relation_names + self.unseen_relations
+        return [(entities[h], relations[r], entities[t]) for h, r, t in triples.tolist()]
+
+    def replace(self, triples: Tensor | None = None, **attributes: Any) -> Self:
+        """A shallow copy with other evidence `triples` `[facts, 3]`, or other attributes."""
+        graph = copy.copy(self)
+        if triples is not None:
+            graph.edge_index = triples[:, [0, 2]].T.contiguous()
+            graph.edge_type = triples[:, 1].contiguous()
+        return graph.update(attributes)
+
+    def evidence_only(self) -> Self:
+        """The graph with no trace of its held-out facts. This is all that a model gets."""
+        nothing = self.edge_index.new_empty(0, 3)
+        return self.replace(
+            valid_triples=nothing,
+            test_triples=nothing,
+            unseen_entities=[],
+            unseen_relations=[],
+            borrowed_splits=[],
+        )
+
+    def with_borrowed_facts(self) -> Self:
+        """The graph with the facts that `hold_out` took back among its edges."""
+        borrowed = {f"{split}_triples": self[f"{split}_triples"] for split in self.borrowed_splits}
+        return self.replace(
+            torch.cat([self.triples, *borrowed.values()]),
+            borrowed_splits=[],
+            **{key: triples[:0] for key, triples in borrowed.items()},
+        )
+
+    def check(self) -> None:
+        """Raises `InputError` for ids out of range, repeated names and repeated facts."""
+        if self.edge_type is None or self.edge_index.shape != (2, len(self.edge_type)):
+            raise InputError("edge_index must have the shape [2, facts], and edge_type [facts]")
+        entities = self.entity_names + self.unseen_entities
+        relations = self.relation_names + self.unseen_relations
+        held_out = torch.cat([self.valid_triples, self.test_triples])
+        for kind, ids, limit in (
+            ("entity", self.edge_index, self.num_entities),
+            ("relation", self.edge_type, self.num_relations),
+            ("entity", held_out[:, [0, 2]], len(entities)),
+            ("relation", held_out[:, 1], len(relations)),
+        ):
+            if ids.dtype != torch.long:
+                raise InputError(f"{kind} ids must be of the type torch.long, not {ids.dtype}")
+            if len(bad := ids[(ids < 0) | (ids >= limit)]):
+                raise InputError(f"{kind} id {int(bad[0])} is out of range: {limit} have a name")
+        for kind, names in (("entities", entities), ("relations", relations)):
+            if not all(isinstance(name, str) for name in names):
+                raise InputError(f"the names of {kind} must be strings")
+            if len(set(names)) < len(names):
+                raise InputError(f"two {kind} have the same name")
+        facts = torch.cat([self.triples, held_out])
+        first, group = group_rows(facts.unbind(1))
+        if len(first) < len(facts):
+            repeated = self.named(facts[first[group.bincount().argmax()]][None])[0]
+            raise InputError(
+                f"the fact {repeated} occurs twice; KnowledgeGraph.from_triples removes repeats"
+            )
+
+
+def _encode(facts: set[NamedTriple], entities: dict[str, int], relations: dict[str, int]) -> Tensor:
+    """Sorted ids `[n, 3]`. New names join the two vocabularies, in alphabetical order."""
+    for ids, names in (
+        (entities, {fact[0] for fact in facts} | {fact[2] for fact in facts}),
+        (relations, {fact[1] for fact in facts}),
+    ):
+        for name in sorted(names.difference(ids)):
+            ids[name] = len(ids)
+    rows = [(entities[head], relations[relation], entities[tail]) for head, relation, tail in facts]
+    triples = torch.tensor(rows, dtype=torch.long, device="cpu").view(-1, 3)
+    return triples[group_rows(triples.unbind(1))[0]]
+
+
+torch.serialization.add_safe_globals([KnowledgeGraph])

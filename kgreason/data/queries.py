@@ -1,0 +1,41 @@
+"""Facts posed as questions."""
+
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+
+class Queries(NamedTuple):
+    """A batch of questions `(head, rel, ?)`, each with one right answer.
+
+    Attributes:
+        head: `[batch]`, the known entity.
+        rel: `[batch]`; `r + R` asks for the head of the relation `r`.
+        tail: `[batch]`, the answer.
+        hide: `[batch]`, the id of the fact itself, or −1 if it is not in the evidence.
+    """
+
+    head: Tensor
+    rel: Tensor
+    tail: Tensor
+    hide: Tensor
+
+    @classmethod
+    def from_triples(cls, triples: Tensor, num_relations: int, *, evidence: bool = False) -> Self:
+        """The tail queries of `triples` `[n, 3]`, then their head queries.
+
+        Args:
+            evidence: `triples` is a graph's evidence, in order, so each must hide itself.
+        """
+        head, rel, tail = triples.unbind(1)
+        fact = torch.arange(len(head), device=head.device) if evidence else torch.full_like(rel, -1)
+        return cls(
+            torch.cat([head, tail]),
+            torch.cat([rel, rel + num_relations]),
+            torch.cat([tail, head]),
+            fact.repeat(2),
+        )
+
+    def select(self, rows: Tensor | slice) -> Self:
+        return type(self)(*(column[rows] for column in self))

@@ -1,0 +1,46 @@
+"""Holding facts out of a graph that came with no validation split."""
+
+import logging
+
+import torch
+
+from kgreason.data.graph import KnowledgeGraph
+from kgreason.utils import seeded_hash
+
+logger = logging.getLogger(__name__)
+
+MAX_HELD_OUT = 5_000
+
+
+def hold_out(graph: KnowledgeGraph, splits: list[str], seed: int = 0) -> KnowledgeGraph:
+    """Moves a tenth of the evidence, at most `MAX_HELD_OUT` facts, to each of `splits`.
+
+    Every entity and relation keeps a fact in the evidence, so a sparse graph gives up fewer.
+    `KnowledgeGraph.with_borrowed_facts` undoes the move.
+
+    Args:
+        splits: `["valid"]` or `["valid", "test"]`.
+    """
+    triples = graph.triples
+    order = seeded_hash(seed, *triples.unbind(1)).argsort(stable=True)
+    head, relation, tail = triples[order].unbind(1)
+
+    # The last fact of each entity and of each relation, in the shuffled order, has to stay.
+    position = torch.arange(len(order), device=graph.device)
+    owner = torch.cat([head, tail, relation + graph.num_entities])
+    last = order.new_full((graph.num_entities + graph.num_relations,), -1)
+    last.scatter_reduce_(0, owner, position.repeat(3), "amax")
+    movable = order[~torch.isin(position, last)]
+
+    wanted = min(len(triples) // 10, MAX_HELD_OUT)
+    size = min(wanted, len(movable) // len(splits))
+    if size < max(wanted, 1):
+        logger.warning(
+            "the graph is so small or sparse that only %d of its %d facts can be held out",
+            size * len(splits),
+            len(triples),
+        )
+    parts = movable[: size * len(splits)].view(len(splits), size).sort(dim=1).values
+    held_out = {f"{name}_triples": triples[part] for name, part in zip(splits, parts, strict=True)}
+    evidence = triples[~torch.isin(position, parts)]
+    return graph.replace(evidence, borrowed_splits=list(splits), **held_out)

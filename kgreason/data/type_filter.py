@@ -1,0 +1,45 @@
+"""Which entities can answer a relation, in a graph with entity types."""
+
+import torch
+from torch import Tensor
+
+from kgreason.data.graph import KnowledgeGraph
+from kgreason.data.queries import Queries
+
+
+class TypeFilter(torch.nn.Module):
+    """Allows the types that a relation reaches in the evidence, and entities with no type.
+
+    Attributes:
+        active: the graph has types. If not, everything is allowed.
+    """
+
+    entity_type: Tensor
+    allowed: Tensor
+
+    def __init__(self, graph: KnowledgeGraph) -> None:
+        super().__init__()
+        self.active = "entity_type" in graph
+        untyped = graph.edge_index.new_full((graph.num_entities,), -1)
+        entity_type = graph.entity_type if self.active else untyped
+        columns = len(graph.type_names) + 1 if self.active else 1
+        allowed = untyped.new_zeros(2 * graph.num_relations, columns, dtype=torch.bool)
+        edges = Queries.from_triples(graph.triples, graph.num_relations)
+        allowed[edges.rel, entity_type[edges.tail]] = True
+        allowed[:, -1] = True
+        self.register_buffer("entity_type", entity_type, persistent=False)
+        self.register_buffer("allowed", allowed, persistent=False)
+
+    def allows(self, rel: Tensor, entity: Tensor) -> Tensor:
+        """Whether each `entity` `[n]` can answer its `rel` `[n]`."""
+        return self.allowed[rel, self.entity_type[entity]]
+
+    def mask(self, rel: Tensor) -> Tensor:
+        """`[batch, entities]`: who can answer each of `rel` `[batch]`."""
+        return self.allowed[rel][:, self.entity_type]
+
+    def count(self, rel: Tensor) -> Tensor:
+        """`[batch]`: how many entities can answer each of `rel` `[batch]`."""
+        columns = self.allowed.size(1)
+        members = (self.entity_type % columns).bincount(minlength=columns)
+        return (self.allowed[rel] * members).sum(dim=1)

@@ -1,0 +1,65 @@
+"""Proof trees."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from kgreason.logic.atom import Atom
+from kgreason.logic.rule import Rule
+
+
+@dataclass(frozen=True)
+class Proof:
+    """Why `atom` is believed, and how strongly.
+
+    Attributes:
+        kind: `fact` is in the evidence, `rule` follows from its children, and `assumed` is
+            believed by the teacher alone.
+        rule: the rule whose body the `children` instantiate, in order.
+        formula: what a layer that learns formulas made of that body, at this step.
+    """
+
+    atom: Atom
+    kind: Literal["fact", "rule", "assumed"]
+    score: float
+    rule: Rule | None = None
+    children: tuple["Proof", ...] = ()
+    formula: str | None = None
+
+    def walk(self) -> Iterator["Proof"]:
+        """This step and every step below it, parents first."""
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    @property
+    def depth(self) -> int:
+        """Rule applications on the longest branch."""
+        return max((child.depth + 1 for child in self.children), default=0)
+
+    def to_json(self) -> dict[str, Any]:
+        data: dict[str, Any] = {"atom": list(self.atom), "kind": self.kind, "score": self.score}
+        if self.rule is not None:
+            data["rule"] = self.rule.to_pattern()
+        if self.formula is not None:
+            data["formula"] = self.formula
+        return data | {"children": [child.to_json() for child in self.children]}
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines())
+
+    def _lines(self) -> list[str]:
+        if self.kind == "fact":
+            return [f"{self.atom}  fact"]
+        if self.kind == "assumed":
+            return [f"{self.atom}  {self.score:.3f}  ASSUMED: only the teacher believes it"]
+        lines = [f"{self.atom}  {self.score:.3f}  by {self.rule}"]
+        if self.formula is not None:
+            lines.append(f"│   learned: {self.formula}")
+        for position, child in enumerate(self.children, start=1):
+            branch, indent = (
+                ("└── ", "    ") if position == len(self.children) else ("├── ", "│   ")
+            )
+            first, *rest = child._lines()
+            lines += [branch + first, *(indent + line for line in rest)]
+        return lines

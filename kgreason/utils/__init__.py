@@ -1,0 +1,26 @@
+"""Tensor helpers with no knowledge of graphs or rules."""
+
+from kgreason.utils.ragged import (
+    fair_share,
+    find,
+    group_rows,
+    offsets,
+    ragged_range,
+    segment_cumsum,
+    segment_sum,
+)
+from kgreason.utils.sampling import seeded_hash, spread_sample
+from kgreason.utils.scatter import scatter_max
+
+__all__ = [
+    "fair_share",
+    "find",
+    "group_rows",
+    "offsets",
+    "ragged_range",
+    "scatter_max",
+    "seeded_hash",
+    "segment_cumsum",
+    "segment_sum",
+    "spread_sample",
+]

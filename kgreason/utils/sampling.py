@@ -1,0 +1,31 @@
+"""Sampling by hashing: the same on every device, in every batch and for any number of threads."""
+
+import torch
+from torch import Tensor
+
+from kgreason.utils.ragged import ragged_range
+
+_MASK = 2**32 - 1
+
+
+def seeded_hash(seed: int, *columns: Tensor) -> Tensor:
+    """A pseudo-random integer below 2³² for each row of the integer `columns`, each `[n]`."""
+    state = torch.full_like(columns[0], (seed * 0x9E3779B1 + 0x7F4A7C15) & _MASK)
+    for column in columns:
+        state = (state + column) & _MASK
+        for multiplier in (0x21F0AAAD, 0x735A2D97):  # Below 2³¹, so no product overflows.
+            state = ((state ^ (state >> 15)) * multiplier) & _MASK
+        state = state ^ (state >> 15)
+    return state
+
+
+def spread_sample(size: Tensor, quota: Tensor, salt: Tensor) -> tuple[Tensor, Tensor]:
+    """Picks `quota[i]` distinct, evenly spaced numbers below `size[i]`, shifted by `salt[i]`.
+
+    All arguments are `[n]`, and `quota <= size`.
+
+    Returns:
+        The `i` of each pick and the pick itself, both `[quota.sum()]`.
+    """
+    row, rank = ragged_range(torch.zeros_like(quota), quota)
+    return row, (rank * size[row] + salt[row] % size[row]) // quota[row]

@@ -1,0 +1,43 @@
+"""Scatter-max that also says which element won."""
+
+import torch
+from torch import Tensor
+
+try:
+    import torch_scatter
+except ImportError:
+    torch_scatter = None
+
+
+def scatter_max(values: Tensor, group: Tensor, num_groups: int) -> tuple[Tensor, Tensor]:
+    """The largest value of each group, and its position.
+
+    Among equal values the first wins, and the winner alone gets the gradient. NaN wins over any
+    number, so that a fault is never masked. A group with nothing above −inf gives −inf and −1.
+
+    Args:
+        values: `[n]`, floating point.
+        group: `[n]`, each in `[0, num_groups)`.
+
+    Returns:
+        The maxima and the winners, both `[num_groups]`.
+    """
+    ordered = values.detach().nan_to_num(nan=torch.inf, posinf=torch.inf, neginf=-torch.inf)
+    peak = ordered.new_full((num_groups,), -torch.inf)
+    if torch_scatter is None:
+        peak.scatter_reduce_(0, group, ordered, "amax")
+        winner = _first_at_peak(ordered, group, peak)
+    else:
+        _, winner = torch_scatter.scatter_max(ordered, group, out=peak)
+        if values.is_cuda:  # Its CUDA kernel settles ties by a race.
+            winner = _first_at_peak(ordered, group, peak)
+    empty = peak == -torch.inf
+    padded = torch.cat([values, values.new_full((1,), -torch.inf)])
+    maxima = padded.index_select(0, winner.masked_fill(empty, len(values)))
+    return maxima, winner.masked_fill(empty, -1)
+
+
+def _first_at_peak(values: Tensor, group: Tensor, peak: Tensor) -> Tensor:
+    position = torch.arange(len(values), device=values.device)
+    position.masked_fill_(values != peak[group], len(values))
+    return group.new_full(peak.shape, len(values)).scatter_reduce_(0, group, position, "amin")
