@@ -1,0 +1,94 @@
+"""A benchmark as a PyG dataset."""
+
+import copy
+from collections.abc import Callable
+from pathlib import Path
+
+from torch_geometric.data import Dataset
+
+from kgreason.data import KnowledgeGraph
+from kgreason.datasets.catalog import BENCHMARKS
+from kgreason.datasets.download import cache_folder, fetch, read_members
+from kgreason.datasets.path_scores import PathScores
+from kgreason.errors import InputError, unknown_name
+from kgreason.io.rules import parse_rules
+from kgreason.io.text import StrPath, decode, filled_lines, read_text
+from kgreason.io.triples import parse_triples
+from kgreason.logic import Rule
+
+
+class Benchmark(Dataset):
+    """One of `BENCHMARKS`. Its only item is the `KnowledgeGraph`, with its names and splits.
+
+    PyG's `download` and `process` steps are not used: they trust any file that exists, and keep
+    their results as pickles.
+
+    Args:
+        root: the cache. The default is `KGREASON_HOME`, or else the platform's usual place.
+        transform: applied to the graph at each access.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        root: StrPath | None = None,
+        transform: Callable[[KnowledgeGraph], KnowledgeGraph] | None = None,
+    ) -> None:
+        if name not in BENCHMARKS:
+            raise unknown_name("benchmark", name, BENCHMARKS)
+        self.name = name
+        self.spec = BENCHMARKS[name]
+        self._cache = (cache_folder() if root is None else Path(root).expanduser()).absolute()
+        super().__init__(str(self._cache), transform)
+        self._graph = self._read_graph()
+
+    def len(self) -> int:
+        return 1
+
+    def get(self, idx: int) -> KnowledgeGraph:
+        return copy.copy(self._graph)
+
+    def rules(self) -> list[Rule]:
+        """The rules that were published with the benchmark."""
+        if self.spec.rules_file is None:
+            others = ", ".join(name for name, spec in BENCHMARKS.items() if spec.has_rules)
+            raise InputError(f"{self.name} has no published rules; these have: {others}")
+        text = read_text(fetch(self.spec.rules_file, self._cache))
+        return parse_rules(text, f"the published rules of {self.name}")
+
+    def path_scores(self) -> PathScores:
+        """How convincing the benchmark's reasoning paths were rated."""
+        if (member := self.spec.path_scores_member) is None:
+            raise InputError(f"{self.name} has no path scores")
+        return PathScores.parse(*self._read(member)[0])
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+    def _read(self, *files: str) -> list[tuple[str, str]]:
+        """The text of each of `files`, and what messages call it."""
+        location = self.spec.location
+        if location.endswith((".tar.gz", ".zip")):
+            members = [self.spec.prefix + file for file in files]
+            contents = read_members(fetch(location, self._cache), members)
+        else:
+            contents = [fetch(f"{location}/{file}", self._cache).read_bytes() for file in files]
+        sources = [f"{self.name}/{file}" for file in files]
+        return [(decode(data, name), name) for data, name in zip(contents, sources, strict=True)]
+
+    def _read_graph(self) -> KnowledgeGraph:
+        files = self._read("train.txt", "valid.txt", "test.txt")
+        train, valid, test = (set(parse_triples(*file)) for file in files)
+        types = {}
+        if self.spec.types_file is not None:
+            entities = {name for head, _, tail in train for name in (head, tail)}
+            for _, line in filled_lines(read_text(fetch(self.spec.types_file, self._cache))):
+                kind, *names = line.split()
+                types |= dict.fromkeys(entities.intersection(names), kind)
+        # The splits of Countries overlap. Validation gives way, so that the test set stays whole.
+        return KnowledgeGraph.from_triples(train, valid - train - test, test, types=types)
+
+
+def load_benchmark(name: str) -> KnowledgeGraph:
+    """The graph of one of `BENCHMARKS`, downloaded if it is not in the cache."""
+    return Benchmark(name)[0]

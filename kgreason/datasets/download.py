@@ -1,0 +1,75 @@
+"""Benchmark files, from the cache, a mirror or their host."""
+
+import logging
+import os
+import shutil
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import urlparse
+from urllib.request import url2pathname
+
+import pooch
+
+from kgreason.datasets.sources import SHA256
+from kgreason.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+HOST = "https://raw.githubusercontent.com"
+_ADVICE = "KGREASON_MIRROR can name a folder or a URL that has the files"
+
+
+class DownloadError(InputError):
+    """A benchmark's file could not be had, or arrived damaged."""
+
+
+def cache_folder() -> Path:
+    """`KGREASON_HOME`, or else the platform's usual place for caches."""
+    return Path(os.environ.get("KGREASON_HOME") or pooch.os_cache("kgreason")).expanduser()
+
+
+def fetch(file: str, cache: Path) -> Path:
+    """The cached copy of `file`, a key of `SHA256`. One that fails its checksum is replaced."""
+    origin = os.environ.get("KGREASON_MIRROR") or HOST
+    address = f"{origin.rstrip('/')}/{file}"
+    target = cache / file
+    if not os.path.exists(target):
+        logger.info("fetching %s", address)
+    pooch.get_logger().setLevel(logging.WARNING)  # It has a handler of its own, and much to say.
+    remote = urlparse(origin).scheme in ("http", "https")
+    try:
+        pooch.retrieve(address, SHA256[file], file, cache, downloader=None if remote else _copy)
+    except (OSError, ValueError) as error:  # pooch reports a wrong checksum as a ValueError.
+        raise DownloadError(
+            f"cannot fetch {address} into the cache {cache} (KGREASON_HOME): "
+            f"{str(error).rstrip('.')}. {_ADVICE}"
+        ) from error
+    return target
+
+
+def read_members(archive: Path, names: Sequence[str]) -> list[bytes]:
+    """The content of each of `names` in a fetched zip or tar `archive`. Nothing is extracted."""
+    try:
+        if archive.suffix == ".zip":
+            with zipfile.ZipFile(archive) as zipped:
+                return [zipped.read(name) for name in names]
+        with tarfile.open(archive) as tar:
+            content = {
+                m.name: f.read() for m in tar if m.name in names and (f := tar.extractfile(m))
+            }
+        return [content[name] for name in names]
+    except (OSError, EOFError, KeyError, zlib.error, zipfile.BadZipFile, tarfile.TarError) as error:
+        archive.unlink(missing_ok=True)  # With no checksum, it would pass for good next time.
+        raise DownloadError(
+            f"{archive.name} is damaged or incomplete ({error}), and the next run will fetch it "
+            f"again. {_ADVICE}"
+        ) from error
+
+
+def _copy(address: str, output: str, _: object) -> None:
+    """A pooch downloader for a mirror that is a folder."""
+    path = url2pathname(urlparse(address).path) if address.startswith("file:") else address
+    shutil.copyfile(os.path.expanduser(path), output)

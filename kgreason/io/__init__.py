@@ -1,0 +1,18 @@
+"""Triple files, query files and rule files."""
+
+from kgreason.io.graphs import read_graph
+from kgreason.io.queries import NamedQuery, read_queries
+from kgreason.io.rules import format_rules, read_rules, write_rules
+from kgreason.io.text import clean_name
+from kgreason.io.triples import read_triples
+
+__all__ = [
+    "NamedQuery",
+    "clean_name",
+    "format_rules",
+    "read_graph",
+    "read_queries",
+    "read_rules",
+    "read_triples",
+    "write_rules",
+]

@@ -1,0 +1,21 @@
+"""Files of questions."""
+
+from kgreason.errors import InputError
+from kgreason.io.table import parse_table
+from kgreason.io.text import StrPath, error_at, read_text
+
+NamedQuery = tuple[str | None, str, str | None]
+
+
+def read_queries(path: StrPath) -> list[NamedQuery]:
+    """One query for each row `head⇥relation⇥tail`, in order. An entity `?` becomes None."""
+    queries: list[NamedQuery] = []
+    for line, (head, relation, tail) in parse_table(read_text(path), str(path)):
+        if relation == "?":
+            raise error_at(str(path), line, "the relation must be given; only an entity can be '?'")
+        if head == tail == "?":
+            raise error_at(str(path), line, "the head and the tail are both '?'; give one of them")
+        queries.append((None if head == "?" else head, relation, None if tail == "?" else tail))
+    if not queries:
+        raise InputError(f"{path}: the file holds no queries")
+    return queries

@@ -1,0 +1,32 @@
+"""Reading a rule file in whichever form it has."""
+
+import logging
+from dataclasses import replace
+
+from kgreason.io.rules import amie, anyburl, distillation, own
+from kgreason.io.text import StrPath, read_text
+from kgreason.logic import Rule
+
+logger = logging.getLogger(__name__)
+
+
+def read_rules(path: StrPath) -> list[Rule]:
+    """Every rule of a file in our own form, the distillation paper's, AnyBURL's or AMIE's.
+
+    Rules that no grounder can run are returned too. A weight is in [0, 1] or None.
+
+    Raises:
+        InputError: the file is empty, has a syntax error, or has a rule with too long a body.
+    """
+    return parse_rules(read_text(path), str(path))
+
+
+def parse_rules(text: str, source: str) -> list[Rule]:
+    """As `read_rules`, for the text of a file that messages call `source`."""
+    form = next((f for f in (anyburl, distillation, amie) if f.SIGNATURE.search(text)), own)
+    rules: list[Rule] = list(form.parse(text, source))
+    if all(rule.weight is None or 0 <= rule.weight <= 1 for rule in rules):
+        return rules
+    # The weights that happen to be below 1 are on the same unknown scale as the others.
+    logger.warning("%s: the weights are not all between 0 and 1, so none is used", source)
+    return [replace(rule, weight=None) for rule in rules]
