@@ -79,7 +79,7 @@ class Benchmark(Dataset):
     def _read_graph(self) -> KnowledgeGraph:
         files = self._read("train.txt", "valid.txt", "test.txt")
         train, valid, test = (set(parse_triples(*file)) for file in files)
-        types = {}
+        types: dict[str, str] = {}
         if self.spec.types_file is not None:
             entities = {name for head, _, tail in train for name in (head, tail)}
             for _, line in filled_lines(read_text(fetch(self.spec.types_file, self._cache))):

@@ -3,6 +3,7 @@
 import csv
 import functools
 import logging
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -18,6 +19,7 @@ _ROLE_OF_LABEL = {
     **dict.fromkeys(["relation", "predicate"], "relation"),
     **dict.fromkeys(["tail", "object", "target"], "tail"),
 }
+_RELATION_LABEL = re.compile(r"(relation(ship)?|predicate)[ _]?(id|name|type|label)?", re.I)
 _SAMPLE_LINES = 50
 
 
@@ -134,15 +136,18 @@ def _plain_layout(sample: list[tuple[int, str]], source: str) -> _Layout:
             common, key=lambda d: sum(len(d.split(x)) == 3 for x in lines), default=_SPACE
         )
 
-    first, *rest = (_roles(dialect.split(line)) for line in lines)
+    first, *rest = ([cell.strip() for cell in dialect.split(line)] for line in lines)
     number, line = sample[0]
-    if len(set(first) - {None}) > 1:
-        (missing,) = set(_ROLES) - set(first)
+    if len(absent := set(_ROLES).difference(_roles(first))) == 1:
+        missing = absent.pop()
         labels = " or ".join(repr(x) for x, role in _ROLE_OF_LABEL.items() if role == missing)
         raise error_at(source, number, f"the header {excerpt(line)} has no column {labels}")
-    if first == [None, "relation", None] and rest and not any("relation" in row for row in rest):
+    labelled = len(first) == 3 and _RELATION_LABEL.fullmatch(first[1])
+    if labelled and rest and not any(first[1] in row for row in rest):
         logger.warning("%s, line %d: %s is taken for a header", source, number, excerpt(line))
         return _Layout(dialect, number)
+    if dialect == _TAB and all(cell.startswith('"') and cell.endswith('"') for cell in first):
+        logger.warning("%s: tab-separated text has no quoting, so names keep their quotes", source)
     return _Layout(dialect)
 
 

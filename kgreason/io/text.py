@@ -1,6 +1,7 @@
 """From a file to text, and what every reader shares."""
 
 import gzip
+import logging
 import math
 import os
 import unicodedata
@@ -11,6 +12,8 @@ from pathlib import Path
 from charset_normalizer import from_bytes
 
 from kgreason.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 StrPath = str | os.PathLike[str]
 
@@ -71,6 +74,8 @@ def decode(data: bytes, source: str) -> str:
     reading = min(readings, key=lambda match: match.encoding == "cp1252", default=None)
     if reading is None or "\0" in (text := str(reading)):
         raise InputError(f"{source}: this is not text in UTF-8, UTF-16 or Windows-1252")
+    if reading.encoding == "cp1252":  # Nearly any bytes pass for it, damaged UTF-8 included.
+        logger.warning("%s is not UTF-8, so it is read as Windows-1252", source)
     # Files that were joined end to end have a byte-order mark at each seam.
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
     if not text.strip():

@@ -12,6 +12,9 @@ from kgreason.logic import Atom, Measures, Rule, Term, Variable
 _HEADER = re.compile(r"^ *Rule *\t.*", re.MULTILINE | re.IGNORECASE)
 SIGNATURE = re.compile(rf"""(?i:{_HEADER.pattern})|^[^%'"(\n]*\?\w+ .*=>""", re.MULTILINE)
 
+_ROW = re.compile(r"^\?|\?.*=>|=>.*\?|\t[\d.,]+\t[\d.,]+\t")
+# A variable, or a name with no variable stuck to it.
+_TERM = re.compile(r"\?\w+|(?!\?|.*\W\?\w).+")
 _FIELD_OF_LABEL = {
     "headcoverage": "head_coverage",
     "stdconfidence": "std_confidence",
@@ -32,13 +35,16 @@ def parse(text: str, source: str) -> Iterator[Rule]:
 
 def _rule(line: str, fields: list[str | None]) -> Rule | None:
     cells = line.split("\t")
-    if not line.startswith("?") and not ("=>" in line and "?" in line):
+    if not _ROW.search(line):
         return None  # The header, or a line of AMIE's log.
     body, arrow, head = cells[0].partition("=>")
     if not arrow or len(heads := _atoms(head)) != 1:
         raise InputError(f"expected 'body => head' with one head atom, found {excerpt(cells[0])}")
 
-    figures = {field: number(cell) for field, cell in zip(fields, cells, strict=False) if field}
+    named = {field: cell for field, cell in zip(fields, cells, strict=False) if field}
+    if not re.fullmatch(r"\d+([.,]0)?", support := named.get("support", "0").strip()):
+        raise InputError(f"expected the support in plain digits, found {excerpt(support)}")
+    figures = {field: number(cell) for field, cell in named.items()}
     # AMIE prints a negative number or NaN for a measure that it did not compute.
     figures = {field: value for field, value in figures.items() if 0 <= value < math.inf}
     measures = None
@@ -54,9 +60,9 @@ def _rule(line: str, fields: list[str | None]) -> Rule | None:
 
 
 def _atoms(text: str) -> tuple[Atom, ...]:
-    # AMIE parts terms by two spaces, so a name may hold single ones. People type one.
+    # AMIE puts two spaces between terms, so a name may hold single ones. People type one.
     for terms in (re.split(r"\s{2,}", text.strip()), text.split()):
-        if len(terms) % 3 == 0 and not any(re.search(r"^\?\w+\s|\s\?\w", t) for t in terms):
+        if len(terms) % 3 == 0 and all(map(_TERM.fullmatch, terms)):
             names = [clean_name(term) for term in terms]
             rows = zip(names[::3], names[1::3], names[2::3], strict=True)
             return tuple(Atom(_term(head), relation, _term(tail)) for head, relation, tail in rows)

@@ -23,7 +23,7 @@ def read_rules(path: StrPath) -> list[Rule]:
 
 def parse_rules(text: str, source: str) -> list[Rule]:
     """As `read_rules`, for the text of a file that messages call `source`."""
-    form = next((f for f in (anyburl, distillation, amie) if f.SIGNATURE.search(text)), own)
+    form = next((f for f in (amie, anyburl, distillation) if f.SIGNATURE.search(text)), own)
     rules: list[Rule] = list(form.parse(text, source))
     if all(rule.weight is None or 0 <= rule.weight <= 1 for rule in rules):
         return rules

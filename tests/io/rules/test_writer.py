@@ -1,0 +1,66 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kgreason.errors import InputError
+from kgreason.io import format_rules, read_rules, write_rules
+from kgreason.logic import Atom, Measures, Rule, Variable
+
+X, A, Y = map(Variable, "XAY")
+AUNT = Rule(Atom(X, "aunt", Y), (Atom(X, "sister", A), Atom(A, "parent", Y)))
+
+SYNTAX = ["'", '"', "\\", "%", "/*", "::", ":", ":-", "->", " => ", "<=", "?a ", "\n", ").", "X"]
+names = st.text(max_size=6) | st.lists(st.sampled_from([*SYNTAX, "e\u0301", "1", " "])).map("".join)
+terms = names | st.sampled_from([X, A, Y, Variable("_B"), Variable("Long_1")])
+atoms = st.builds(Atom, terms, names, terms)
+rules = st.builds(
+    Rule, atoms, st.lists(atoms, max_size=3).map(tuple), st.none() | st.floats(0, 1), st.booleans()
+)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=100)
+@given(st.lists(rules, max_size=3))
+def test_any_rules_survive_the_round_trip(tmp_path_factory, rules):
+    path = tmp_path_factory.getbasetemp() / "round_trip.pl"
+    write_rules(rules, path)
+    assert read_rules(path) == rules
+
+
+def test_the_text():
+    mined = Rule(AUNT.head, AUNT.body, 0.94, True, Measures(12, 0.25, 0.5, 0.75, sampled=True))
+    assert format_rules([mined, Rule(Atom(X, "lives in", "Rome"), ())]) == (
+        ":- distinct_variables(true).\n"
+        "0.94 :: aunt(X,Y) :- sister(X,A), parent(A,Y).  % support 12, head coverage 0.250, "
+        "confidence 0.500, PCA confidence 0.750, sampled\n"
+        ":- distinct_variables(false).\n"
+        "'lives in'(X,'Rome').\n"
+    )
+
+
+def test_a_variable_is_never_written_as_a_constant():
+    x, blank = Variable("x"), Variable("_")
+    rule = Rule(Atom(x, "q", X), (Atom(x, "r", blank), Atom(blank, "r", X)))
+    assert format_rules([rule]) == "q(X_,X) :- r(X_,V), r(V,X).\n"
+
+
+def test_a_failed_write_leaves_the_earlier_file_whole(tmp_path, monkeypatch):
+    path = tmp_path / "rules.pl"
+    write_rules([AUNT], path)
+
+    def fill_the_disk(self, data):
+        self.write_text("aunt(")
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    with pytest.raises(InputError, match=r"rules\.pl: cannot be written: No space"):
+        write_rules([], path)
+    assert read_rules(path) == [AUNT]
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("name", [".", "absent/rules.pl"])
+def test_an_impossible_path_is_an_input_error(tmp_path, name):
+    with pytest.raises(InputError, match="cannot be written"):
+        write_rules([AUNT], tmp_path / name)

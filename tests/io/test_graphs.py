@@ -1,0 +1,55 @@
+import gzip
+
+import pytest
+import torch
+
+from kgreason.errors import InputError
+from kgreason.io import read_graph
+
+
+def test_one_file_is_all_evidence_whatever_the_order_and_repeats(write):
+    graph = read_graph(write("b\tr\tc\na\tr_inverse\tb\nb\tr\tc\n"))
+    assert graph.named(graph.triples) == [("a", "r_inverse", "b"), ("b", "r", "c")]
+    assert len(graph.valid_triples) == len(graph.test_triples) == 0
+    assert torch.equal(read_graph(write("a\tr_inverse\tb\nb\tr\tc\n")).triples, graph.triples)
+
+
+def test_a_folder_shares_its_ids_and_does_not_score_overlap(write, tmp_path, caplog):
+    write("a\tr\tb\nb\tr\tc\n", "train")
+    write(gzip.compress(b"c,r,a\n"), "DEV.csv.gz")
+    write("r(a,b).\nr(c,z).\n", "test.txt")
+    write("print()", "train.py")
+    write("old", "test.txt.bak")
+    graph = read_graph(tmp_path)
+    assert graph.entity_names == ["a", "b", "c"]
+    assert graph.valid_triples.tolist() == [[2, 0, 0]]
+    assert graph.named(graph.test_triples) == [("c", "r", "z")]
+    assert "1 test facts are also in an earlier split" in caplog.text
+
+
+def test_a_folder_needs_only_train(write, tmp_path):
+    write("a\tr\tb\n", "train.tsv")
+    assert read_graph(str(tmp_path)).triples.tolist() == [[0, 0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["test.txt"], "no file such as train.txt"),
+        (["train.txt", "train.csv"], "'train.csv' and 'train.txt' could each be the train split"),
+        (["train", "valid.txt", "dev.txt"], "could each be the valid split"),
+        (["train2id.txt", "entity2id.txt"], "OpenKE"),
+    ],
+)
+def test_an_unclear_folder_is_refused(write, tmp_path, names, message):
+    for name in names:
+        write("a\tr\tb\n", name)
+    with pytest.raises(InputError, match=message):
+        read_graph(tmp_path)
+
+
+def test_a_split_in_an_unreadable_form_is_not_overlooked(write, tmp_path):
+    write("a\tr\tb\n", "train.txt")
+    write(b"PK\x03\x04", "test.xlsx")
+    with pytest.raises(InputError, match=r"test\.xlsx: this is a workbook"):
+        read_graph(tmp_path)
