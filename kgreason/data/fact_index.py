@@ -6,7 +6,9 @@ import torch
 from torch import Tensor
 
 from kgreason.data.graph import KnowledgeGraph
-from kgreason.utils import find, offsets, ragged_range
+from kgreason.utils import find, offsets, ragged_range, take
+
+_MAX_OFFSET_TABLE = 2**23
 
 
 class Span(NamedTuple):
@@ -24,9 +26,9 @@ class Span(NamedTuple):
 
     def position(self, row: Tensor, rank: Tensor) -> Tensor:
         """Where the `rank`-th visible edge of the look-up `row` is; all are `[m]`."""
-        position = self.start[row] + rank
+        position = self.start.index_select(0, row) + rank
         for gap in self.gaps.unbind(1):
-            position += position >= gap[row]
+            position += position >= gap.index_select(0, row)
         return position
 
     def expand(self) -> tuple[Tensor, Tensor]:
@@ -57,6 +59,7 @@ class FactIndex(torch.nn.Module):
     fact: Tensor
     rowptr: Tensor
     edges_of_fact: Tensor
+    relptr: Tensor | None
 
     def __init__(self, triples: Tensor, num_entities: int, num_relations: int) -> None:
         super().__init__()
@@ -69,6 +72,11 @@ class FactIndex(torch.nn.Module):
         keys, order = self._key(source, rel, target).sort()
         # The extra last row answers the padding id −1 with positions past every edge.
         past_the_end = order.new_full((1, 2), 2 * len(order) + 1)
+        edges_of_fact = order.argsort().view(2, self.num_facts).T.sort(dim=1).values
+        # Where it fits, a table of offsets by source and relation saves the binary searches.
+        runs, relptr = num_entities * 2 * num_relations, None
+        if runs <= _MAX_OFFSET_TABLE:
+            relptr = offsets((source * 2 * num_relations + rel).bincount(minlength=runs))
         for name, tensor in {
             "triples": triples,
             "keys": keys,
@@ -76,7 +84,8 @@ class FactIndex(torch.nn.Module):
             "target": target[order],
             "fact": order % max(self.num_facts, 1),
             "rowptr": offsets(source.bincount(minlength=num_entities)),
-            "edges_of_fact": torch.cat([order.argsort().view(2, -1).T, past_the_end]),
+            "edges_of_fact": torch.cat([edges_of_fact, past_the_end]),
+            "relptr": relptr,
         }.items():
             self.register_buffer(name, tensor, persistent=False)
 
@@ -127,7 +136,10 @@ class FactIndex(torch.nn.Module):
             target: `[n]`, with −1 for every target. It needs `rel`.
         """
         if rel is None:
-            start, end = self.rowptr[source], self.rowptr[source + 1]
+            start, end = take(source, self.rowptr, self.rowptr[1:])
+        elif target is None and self.relptr is not None:
+            run = source * (2 * self.num_relations) + rel
+            start, end = take(run, self.relptr, self.relptr[1:])
         else:
             low = self._key(source, rel, 0 if target is None else target.clamp(min=0))
             width = self.num_entities
@@ -136,11 +148,16 @@ class FactIndex(torch.nn.Module):
         if hide is None:
             return Span(start, end - start, start.new_empty(len(start), 0))
         past_the_end = self.edges_of_fact[-1, 0]
-        gaps = self.edges_of_fact[_as_matrix(hide)].flatten(1).sort(dim=1).values
+        gaps = self.edges_of_fact[_as_matrix(hide)].flatten(1)
+        if gaps.size(1) > 2:
+            gaps = gaps.sort(dim=1).values
         irrelevant = gaps < start[:, None]
         irrelevant[:, 1:] |= gaps[:, 1:] == gaps[:, :-1]
         gaps = torch.where(irrelevant, past_the_end, gaps)
-        return Span(start, end - start - (gaps < end[:, None]).sum(dim=1), gaps)
+        size = end - start
+        for gap in gaps.unbind(1):
+            size -= (gap < end).long()
+        return Span(start, size, gaps)
 
     def neighbors(
         self, source: Tensor, rel: Tensor | None = None, hide: Tensor | None = None

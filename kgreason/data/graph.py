@@ -46,6 +46,8 @@ class KnowledgeGraph(Data):
         if edge_index is None:  # PyG makes empty instances when it copies and batches.
             return
         self.edge_index = edge_index
+        if edge_type is None:
+            raise InputError("a KnowledgeGraph needs `edge_type` beside `edge_index`")
         self.edge_type = edge_type
         self.entity_names = list(entity_names)
         self.relation_names = list(relation_names)
@@ -173,7 +175,7 @@ class KnowledgeGraph(Data):
 
     def check(self) -> None:
         """Raises `InputError` for ids out of range, repeated names and repeated facts."""
-        if self.edge_type is None or self.edge_index.shape != (2, len(self.edge_type)):
+        if self.edge_index.shape != (2, len(self.edge_type)):
             raise InputError("edge_index must have the shape [2, facts], and edge_type [facts]")
         entities = self.entity_names + self.unseen_entities
         relations = self.relation_names + self.unseen_relations

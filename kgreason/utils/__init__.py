@@ -1,5 +1,6 @@
-"""Tensor helpers with no knowledge of graphs or rules."""
+"""Helpers with no knowledge of graphs or rules."""
 
+from kgreason.utils.options import Options
 from kgreason.utils.ragged import (
     fair_share,
     find,
@@ -8,11 +9,13 @@ from kgreason.utils.ragged import (
     ragged_range,
     segment_cumsum,
     segment_sum,
+    take,
 )
 from kgreason.utils.sampling import seeded_hash, spread_sample
 from kgreason.utils.scatter import scatter_max
 
 __all__ = [
+    "Options",
     "fair_share",
     "find",
     "group_rows",
@@ -23,4 +26,5 @@ __all__ = [
     "segment_cumsum",
     "segment_sum",
     "spread_sample",
+    "take",
 ]

@@ -11,6 +11,11 @@ def offsets(counts: Tensor) -> Tensor:
     return torch.cat([counts.new_zeros(1), counts.cumsum(0)])
 
 
+def take(rows: Tensor, *tables: Tensor) -> list[Tensor]:
+    """`table[rows]` for each table `[m, ...]`, with `rows` `[n]`; faster than indexing on a CPU."""
+    return [table.index_select(0, rows) for table in tables]
+
+
 def ragged_range(start: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
     """Concatenates `arange(start[i], start[i] + counts[i])`; both arguments are `[n]`.
 
@@ -19,7 +24,7 @@ def ragged_range(start: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
     """
     row = torch.repeat_interleave(counts)
     shift = start - (counts.cumsum(0) - counts)
-    return row, torch.arange(len(row), device=row.device) + shift[row]
+    return row, torch.arange(len(row), device=row.device) + shift.index_select(0, row)
 
 
 def segment_sum(values: Tensor, group: Tensor, num_groups: int) -> Tensor:
@@ -38,7 +43,7 @@ def find(sorted_keys: Tensor, keys: Tensor) -> Tensor:
     if len(sorted_keys) == 0:
         return torch.full_like(keys, -1)
     position = torch.searchsorted(sorted_keys, keys).clamp_(max=len(sorted_keys) - 1)
-    return position.masked_fill_(sorted_keys[position] != keys, -1)
+    return position.masked_fill_(sorted_keys.index_select(0, position) != keys, -1)
 
 
 def group_rows(columns: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
@@ -59,6 +64,11 @@ def group_rows(columns: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
             distinct, key = key.unique(return_inverse=True)
             key_range = len(distinct)
         key, key_range = key * size + column, key_range * size
+    if key_range <= 4 * len(key):  # Dense keys need no sort.
+        position = torch.arange(len(key), device=key.device)
+        first = key.new_full((key_range,), len(key)).scatter_reduce_(0, key, position, "amin")
+        present = first < len(key)
+        return first[present], (present.cumsum(0) - 1).index_select(0, key)
     key, order = key.sort(stable=True)
     is_first = torch.ones_like(key, dtype=torch.bool)
     is_first[1:] = key[1:] != key[:-1]

@@ -1,0 +1,178 @@
+"""Filtered ranks, and the metrics made from them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from kgreason.data import FactIndex, KnowledgeGraph, Queries, TypeFilter
+from kgreason.errors import InputError
+from kgreason.evaluation.ranks import best_entries, count_rivals, score_of, strike
+from kgreason.models import LinkPredictor
+from kgreason.utils import segment_sum
+
+_SCORES_AT_ONCE = 2**23
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """The figures of one evaluation, with the protocol that they rest on.
+
+    Attributes:
+        proved: the share of queries whose right answer has a proof, if the model gives proofs.
+        coherence: how often the model's first answer is the teacher's, if there is one.
+    """
+
+    mrr: float
+    hits: dict[int, float]
+    queries: int
+    protocol: str
+    proved: float | None = None
+    coherence: float | None = None
+
+    def figures(self) -> dict[str, float]:
+        figures = {"mrr": self.mrr} | {f"hits@{k}": share for k, share in self.hits.items()}
+        extra = {"proved": self.proved, "coherence": self.coherence}
+        return figures | {name: value for name, value in extra.items() if value is not None}
+
+    def to_json(self) -> dict[str, Any]:
+        return self.figures() | {"queries": self.queries, "protocol": self.protocol}
+
+
+class _Batch(NamedTuple):
+    """Queries that a model can be asked, and the entries that the filter takes out."""
+
+    rows: Tensor
+    queries: Queries
+    filtered: tuple[Tensor, Tensor]
+
+
+class Evaluator:
+    """Ranks the right answers of held-out facts.
+
+    All other true answers, of any split, are filtered out, and a tie takes the mean rank of its
+    group. Every query counts: entities that a model cannot score tie below those that it can. In
+    a typed graph, entities of a type that the relation never takes tie below all others.
+
+    Args:
+        triples: `[n, 3]`, the facts to ask about; by default the graph's test split.
+        tail_only: ask for tails alone, not in both directions.
+    """
+
+    def __init__(
+        self, graph: KnowledgeGraph, triples: Tensor | None = None, *, tail_only: bool = False
+    ) -> None:
+        triples = graph.test_triples if triples is None else triples
+        if len(triples) == 0:
+            raise InputError("there are no held-out facts to evaluate")
+        self.graph = graph
+        self.tail_only = tail_only
+        self.types = TypeFilter(graph)
+        known = torch.cat([graph.triples, graph.valid_triples, graph.test_triples, triples])
+        known = known.unique(dim=0)
+        self.known = FactIndex(
+            known,
+            max(graph.num_entities, int(known[:, [0, 2]].max()) + 1),
+            max(graph.num_relations, int(known[:, 1].max()) + 1),
+        )
+        self.queries = Queries.from_triples(triples, self.known.num_relations)
+        if tail_only:
+            self.queries = self.queries.select(slice(len(triples)))
+
+    @property
+    def protocol(self) -> str:
+        parts = [
+            "filtered against every split",
+            "tails only" if self.tail_only else "both directions",
+        ]
+        if self.types.active:
+            parts.append("candidates of the relation's types")
+        return ", ".join([*parts, "ties take their mean rank", "every query counts"])
+
+    def evaluate(self, model: LinkPredictor, teacher: LinkPredictor | None = None) -> Metrics:
+        """The metrics of `model`, and its coherence with a `teacher`."""
+        ranks, scored, agreement = self._run(model, teacher)
+        return Metrics(
+            mrr=float(ranks.reciprocal().mean()),
+            hits={k: float((ranks <= k).double().mean()) for k in (1, 3, 10)},
+            queries=len(ranks),
+            protocol=self.protocol,
+            proved=float(scored.double().mean()) if model.gives_proofs else None,
+            coherence=None if teacher is None else float(agreement.mean()),
+        )
+
+    def ranks(self, model: LinkPredictor) -> Tensor:
+        """The rank `[queries]`, from 1, of each right answer: tail queries, then head queries."""
+        return self._run(model, None)[0]
+
+    @torch.no_grad()
+    def _run(self, model: LinkPredictor, teacher: LinkPredictor | None) -> tuple[Tensor, ...]:
+        rivals = self.known.num_entities - self.known.span(*self.queries[:2]).size
+        # A query with an unseen entity or relation keeps these values: everything ties.
+        ranks = 1 + rivals.double() / 2
+        scored, agreement = torch.zeros_like(ranks, dtype=torch.bool), torch.zeros_like(ranks)
+        for batch in self._batches():
+            scores = self._filtered_scores(model, batch)
+            level = score_of(scores, batch.queries.tail)
+            above, tied = count_rivals(scores, level)
+            unscored = self._rank_of_unscored(batch, above, rivals[batch.rows])
+            scored[batch.rows] = level > -torch.inf
+            ranks[batch.rows] = torch.where(
+                level > -torch.inf, above + (tied + 1).double() / 2, unscored
+            )
+            if teacher is not None:
+                agreement[batch.rows] = _agreement(scores, self._filtered_scores(teacher, batch))
+        return ranks, scored, agreement
+
+    def _batches(self) -> Iterator[_Batch]:
+        graph, (head, rel, tail, hide) = self.graph, self.queries
+        relation, inverted = rel % self.known.num_relations, rel >= self.known.num_relations
+        for_model = Queries(head, relation + inverted * graph.num_relations, tail, hide)
+        askable = ((head < graph.num_entities) & (relation < graph.num_relations)).nonzero()[:, 0]
+        size = min(max(_SCORES_AT_ONCE // graph.num_entities, 16), 512)
+        for start in range(0, len(askable), size):
+            rows = askable[start : start + size]
+            row, other = self.known.neighbors(head[rows], rel[rows])
+            rival = other != tail[rows][row]
+            yield _Batch(rows, for_model.select(rows), (row[rival], other[rival]))
+
+    def _filtered_scores(self, model: LinkPredictor, batch: _Batch) -> Tensor:
+        was_training = model.training
+        scores = model.eval().predict(batch.queries.head, batch.queries.rel)
+        model.train(was_training)
+        values = scores.values() if scores.is_sparse else scores
+        if values.numel() and values.max().isnan():
+            raise FloatingPointError("the model gave NaN scores")
+        if self.types.active and scores.is_sparse:
+            row, entity = scores.indices()
+            values.masked_fill_(~self.types.allows(batch.queries.rel[row], entity), -torch.inf)
+        elif self.types.active:
+            values.masked_fill_(~self.types.mask(batch.queries.rel), -torch.inf)
+        row, other = batch.filtered
+        seen = other < self.graph.num_entities
+        return strike(scores, row[seen], other[seen])
+
+    def _rank_of_unscored(self, batch: _Batch, above: Tensor, rivals: Tensor) -> Tensor:
+        """The rank `[batch]` if `above` of the `rivals` have a score and the answer has none."""
+        (row, other), rel, num_seen = batch.filtered, batch.queries.rel, self.graph.num_entities
+
+        def mistyped(rel: Tensor, entity: Tensor) -> Tensor:
+            return (entity < num_seen) & ~self.types.allows(rel, entity.clamp(max=num_seen - 1))
+
+        answer_mistyped = mistyped(rel, batch.queries.tail)
+        not_rivals = segment_sum(mistyped(rel[row], other).long(), row, len(rel)) + answer_mistyped
+        well_typed = rivals - (num_seen - self.types.count(rel) - not_rivals)
+        before = torch.where(answer_mistyped, well_typed, above)
+        through = torch.where(answer_mistyped, rivals, well_typed)
+        return 1 + (before + through).double() / 2
+
+
+def _agreement(scores: Tensor, others: Tensor) -> Tensor:
+    """The chance `[batch]` that two models answer alike, if each breaks its ties at random."""
+    size, width = scores.shape
+    (row, column), (other_row, other_column) = best_entries(scores), best_entries(others)
+    shared = row[torch.isin(row * width + column, other_row * width + other_column)]
+    pairs = row.bincount(minlength=size) * other_row.bincount(minlength=size)
+    return shared.bincount(minlength=size).double() / pairs.clamp(min=1)

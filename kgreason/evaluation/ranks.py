@@ -1,0 +1,58 @@
+"""Comparisons within the rows of a dense or sparse score matrix."""
+
+import torch
+from torch import Tensor
+
+from kgreason.utils import find, scatter_max, segment_sum
+
+
+def strike(scores: Tensor, row: Tensor, column: Tensor) -> Tensor:
+    """Sets the entries `row`, `column` `[n]` of `scores` `[batch, entities]` to −inf, in place."""
+    if not scores.is_sparse:
+        return scores.index_put_((row, column), scores.new_tensor(-torch.inf))
+    position = _position(scores, row, column)
+    scores.values()[position[position >= 0]] = -torch.inf
+    return scores
+
+
+def score_of(scores: Tensor, column: Tensor) -> Tensor:
+    """One score `[batch]` from each row of `scores` `[batch, entities]`; −inf if there is none."""
+    inside = column < scores.size(1)
+    column = column * inside
+    if scores.is_sparse:
+        position = _position(scores, torch.arange(len(column), device=column.device), column)
+        picked = torch.cat([scores.values(), scores.values().new_tensor([-torch.inf])])[position]
+    else:
+        picked = scores.gather(1, column[:, None])[:, 0]
+    return picked.masked_fill(~inside, -torch.inf)
+
+
+def count_rivals(scores: Tensor, level: Tensor) -> tuple[Tensor, Tensor]:
+    """How many of `scores` `[batch, entities]` are above, and at, each row's `level` `[batch]`."""
+    if not scores.is_sparse:
+        level = level[:, None]
+        # Summing as int32 is several times faster than the default int64.
+        above, tied = (
+            m.sum(1, dtype=torch.int32).long() for m in (scores > level, scores == level)
+        )
+        return above, tied
+    row, values = scores.indices()[0], scores.values()
+    outcome = torch.stack([values > level[row], values == level[row]], dim=1)
+    above, tied = segment_sum(outcome.long(), row, len(level)).unbind(1)
+    return above, tied
+
+
+def best_entries(scores: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows and columns, both `[n]` and sorted, of all that ties for first place in its row."""
+    if not scores.is_sparse:
+        best = scores.amax(dim=1, keepdim=True)
+        row, column = ((scores == best) & (best > -torch.inf)).nonzero().unbind(1)
+        return row, column
+    (row, column), values = scores.indices(), scores.values()
+    first = (values == scatter_max(values, row, scores.size(0))[0][row]) & (values > -torch.inf)
+    return row[first], column[first]
+
+
+def _position(scores: Tensor, row: Tensor, column: Tensor) -> Tensor:
+    stored_row, stored_column = scores.indices()
+    return find(stored_row * scores.size(1) + stored_column, row * scores.size(1) + column)

@@ -1,0 +1,157 @@
+"""Turns queries into the grounded Markov network of their proofs."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from kgreason.data import FactIndex, GroundedNetwork, KnowledgeGraph, TypeFilter
+from kgreason.grounding.search import Answers, Assume, Goals, GroundRules, Search, TooManyRows
+from kgreason.grounding.trie import PlanTrie
+from kgreason.logic import Rule
+from kgreason.utils import group_rows
+
+__all__ = ["Assume", "Grounder"]
+
+
+class Grounder(torch.nn.Module):
+    """Grounds function-free Horn rules backwards from queries, once for all their answers.
+
+    A query's network does not depend on the rest of its batch. Facts are never proved again.
+
+    Args:
+        rules: `rule_type` indexes these. One that has an `obstacle` on this graph never fires.
+        depth: how deep proofs nest.
+        budget: the most rows that one query may have in one join. Past it, the largest fan-outs
+            are sampled, by `seed`, and the query is marked as `truncated`.
+    """
+
+    def __init__(
+        self,
+        graph: KnowledgeGraph,
+        rules: Sequence[Rule],
+        *,
+        depth: int = 1,
+        budget: int = 100_000,
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        self.index = FactIndex.from_graph(graph)
+        self.trie = PlanTrie(rules, graph)
+        self.types = TypeFilter(graph)
+        self.depth = depth
+        self.budget = budget
+        self.seed = seed
+
+    def forward(
+        self,
+        head: Tensor,
+        rel: Tensor,
+        hide: Tensor | None = None,
+        *,
+        assume: Assume | None = None,
+        merge: bool = False,
+        max_rows: int | None = None,
+    ) -> GroundedNetwork:
+        """One network for the queries `head`, `rel` `[batch]`.
+
+        Args:
+            hide: `[batch]` or `[batch, k]`, facts that a query must not use at any depth.
+            assume: proposes body atoms that are neither facts nor proved.
+            merge: of the groundings of a rule that prove an atom from facts alone, keep one.
+            max_rows: for `in_chunks`.
+        """
+        queries = Goals(torch.arange(len(head), device=head.device), head, rel)
+        limits = self.budget, max_rows, self.seed, merge
+        search = Search(self.index, self.trie, self.types, queries, hide, assume, *limits)
+        return self._assemble(search, search.solve(queries, self.depth))
+
+    def in_chunks(
+        self,
+        head: Tensor,
+        rel: Tensor,
+        hide: Tensor | None = None,
+        *,
+        assume: Assume | None = None,
+        merge: bool = False,
+        max_rows: int = 2**20,
+    ) -> Iterator[tuple[slice, GroundedNetwork]]:
+        """As a call, but for consecutive slices of the batch whose joins fit in `max_rows`."""
+        start, size = 0, len(head)
+        while True:
+            rows = slice(start, min(start + size, len(head)))
+            hidden = None if hide is None else hide[rows]
+            try:
+                network = self(
+                    head[rows], rel[rows], hidden, assume=assume, merge=merge, max_rows=max_rows
+                )
+            except TooManyRows as excess:
+                size = max(1, (rows.stop - start) // excess.parts)
+                continue
+            yield rows, network
+            if (start := rows.stop) == len(head):
+                return
+            if 4 * network.num_ground_rules < max_rows:  # Recover after a hub.
+                size += 1 + size // 4
+
+    def _assemble(self, search: Search, answers: Answers) -> GroundedNetwork:
+        num_facts = self.index.num_facts
+        rule, head, body = map(torch.cat, zip(*search.ground_rules, strict=True))
+        atoms, truth = torch.cat(search.atoms), torch.cat(search.truths)
+        answer = answers.ref
+        if len(search.atoms) > 1:  # Several goals may have met the same atom and ground rule.
+            first, group = group_rows(atoms.unbind(1))
+            atoms = atoms[first]
+            truth = truth.new_zeros(len(first)).scatter_reduce_(0, group, truth, "amax")
+
+            def renumber(ref: Tensor) -> Tensor:
+                renumbered, is_new = ref.clone(), ref >= num_facts
+                renumbered[is_new] = group[ref[is_new] - num_facts] + num_facts
+                return renumbered
+
+            answer, head, body = renumber(answer), renumber(head), renumber(body)
+            rule, head, body = self._relevant(GroundRules(rule, head, body), answer, len(atoms))
+
+        body_mask = body >= 0
+        refs, (answer, head, body) = _compact(num_facts + len(atoms), answer, head, body)
+        is_fact = refs < num_facts
+        derived = refs[~is_fact] - num_facts
+        return GroundedNetwork(
+            atom=torch.cat([self.index.triples[refs[is_fact]], atoms[derived, 1:]]),
+            is_fact=is_fact,
+            truth=torch.cat([truth.new_ones(len(refs) - len(derived)), truth[derived]]),
+            rule_type=rule,
+            head_index=head,
+            body_index=body * body_mask,
+            body_mask=body_mask,
+            query_head=search.queries.entity,
+            query_rel=search.queries.rel,
+            truncated=search.truncated,
+            answer_index=answer,
+            answer_query=answers.goal,
+            answer_entity=answers.entity,
+        )
+
+    def _relevant(self, found: GroundRules, answer: Tensor, num_atoms: int) -> GroundRules:
+        """Once each, the ground rules within `depth` steps of the refs `answer` `[answers]`."""
+        # Shifted by one, so that column 0 stands for every fact and for the padding.
+        head, body = found.head - self.index.num_facts + 1, found.body - self.index.num_facts + 1
+        needed = answer.new_zeros(num_atoms + 1, dtype=torch.bool)
+        needed[answer - self.index.num_facts + 1] = True
+        for _ in range(self.depth - 1):
+            needed[body[needed[head]].clamp(min=0)] = True
+        found = GroundRules(*(column[needed[head]] for column in found))
+        distinct, _ = group_rows([found.head, found.rule, *(found.body + 1).unbind(1)])
+        return GroundRules(*(column[distinct] for column in found))
+
+
+def _compact(limit: int, *parts: Tensor) -> tuple[Tensor, list[Tensor]]:
+    """The sorted refs below `limit` that `parts` use, and `parts` as positions among them."""
+    flat = torch.cat([part.flatten() for part in parts])
+    if limit > 16 * len(flat):  # A small query on a large graph must not touch every fact.
+        refs = flat[flat >= 0].unique()
+        return refs, [torch.searchsorted(refs, part.contiguous()) for part in parts]
+    used = flat.new_zeros(limit + 1, dtype=torch.bool)
+    used[flat] = True  # The padding lands on the spare last entry.
+    position = used.cumsum(0) - 1
+    return used[:-1].nonzero()[:, 0], [position[part] for part in parts]

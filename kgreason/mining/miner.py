@@ -1,0 +1,142 @@
+"""Mines chain rules and keeps the best for each relation."""
+
+import logging
+from typing import Any, NamedTuple
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor
+
+from kgreason.data import FactIndex, KnowledgeGraph
+from kgreason.errors import InputError
+from kgreason.logic import Atom, Measures, Rule, Variable
+from kgreason.mining.counting import count_rules
+from kgreason.mining.walks import PathSample, walks_per_entity
+from kgreason.utils import Options, group_rows, segment_cumsum
+
+logger = logging.getLogger(__name__)
+
+# Three atoms are the default where a typical query has at most this many walks of three edges.
+_SPARSE_WALKS = 50_000
+# Counted as wrong predictions of every rule, so that two lucky hits do not make a perfect one.
+_DOUBT = 5
+
+
+class MiningOptions(Options):
+    """The miner's settings.
+
+    Attributes:
+        max_length: the most body atoms; by default 3 on a sparse graph and 2 on a dense one.
+        min_confidence: the least standard confidence.
+        rules_per_relation: how many rules to keep for each head relation.
+        budget: paths to follow for each length; if there are more, they are sampled.
+    """
+
+    max_length: int | None = Field(None, ge=1, le=3)
+    min_support: PositiveInt = 2
+    min_confidence: float = Field(0.001, ge=0, le=1)
+    rules_per_relation: PositiveInt = 500
+    budget: PositiveInt = 60_000_000
+
+
+class _Candidates(NamedTuple):
+    """Rules as columns `[n]`; `body` is `[n, 3]`, directed relations padded with −1."""
+
+    head: Tensor
+    body: Tensor
+    support: Tensor
+    std_confidence: Tensor
+    pca_confidence: Tensor
+    weight: Tensor
+    sampled: Tensor
+
+
+def mine_rules(graph: KnowledgeGraph, *, seed: int = 0, **options: Any) -> list[Rule]:
+    """Chain rules `q(X,Y) :- r(X,A), s(A,B), t(B,Y)` from the evidence, inverses included.
+
+    Different variables bind different entities. The result depends on the facts, the options
+    and the seed alone. It is sorted by head relation, then by falling weight.
+
+    Args:
+        options: any of `MiningOptions`.
+    """
+    settings = MiningOptions.checked(options)
+    index = FactIndex.from_graph(graph)
+    if index.num_facts == 0:
+        return []
+    max_length = settings.max_length or _affordable_length(index)
+    if (2 * index.num_relations) ** (max_length + 1) >= 2**63:
+        raise InputError(f"{index.num_relations} relations are too many for rules of this length")
+    parts = [_candidates(index, length, settings, seed) for length in range(1, max_length + 1)]
+    found = _Candidates(*map(torch.cat, zip(*parts, strict=True)))
+
+    order = found.weight.argsort(descending=True, stable=True)
+    order = order[found.head[order].argsort(stable=True)]
+    place = segment_cumsum(torch.ones_like(order), found.head[order])
+    best = _Candidates(*(column[order[place <= settings.rules_per_relation]] for column in found))
+    logger.info(
+        "mined %d rules of up to %d body atoms%s",
+        *(len(best.head), max_length, "; some counts are sampled" if best.sampled.any() else ""),
+    )
+    return _named(best, graph)
+
+
+def _affordable_length(index: FactIndex) -> int:
+    walks = walks_per_entity(index, 3)[index.target].mean()
+    return 3 if walks <= _SPARSE_WALKS and index.num_relations < 10_000 else 2
+
+
+def _candidates(index: FactIndex, length: int, settings: MiningOptions, seed: int) -> _Candidates:
+    """The rules of one length that pass the thresholds."""
+    num_relations, directed = index.num_relations, 2 * index.num_relations
+    paths = PathSample(index, length, settings.budget, seed)
+    counts = count_rules(index, paths)
+    digit = directed ** torch.arange(length - 1, -1, -1, device=counts.body.device)
+    body = counts.body[:, None] // digit % directed
+
+    # Each rule was counted from both ends. As in AMIE, the more functional end speaks for it.
+    sources = index.rel[group_rows([index.source, index.rel])[0]].bincount(minlength=directed)
+    from_head = sources[:num_relations] >= sources[num_relations:]
+    speaks = torch.cat([from_head, ~from_head])[counts.head]
+    std_confidence = counts.support.double() / counts.body_size
+    pca_confidence = counts.support.double() / counts.pca_size
+    weight = counts.support.double() / (counts.body_size + _DOUBT)
+
+    kept = speaks & (counts.support >= settings.min_support)
+    kept &= std_confidence >= settings.min_confidence
+    if length == 1:
+        kept &= body[:, 0] != counts.head
+    support = (counts.support * paths.scale[body[:, 0]]).round().long()
+    stored = torch.where((counts.head < num_relations)[:, None], body, index.inverse(body).flip(1))
+    columns = _Candidates(
+        head=counts.head % num_relations,
+        body=torch.nn.functional.pad(stored, (0, 3 - length), value=-1),
+        support=support,
+        std_confidence=std_confidence,
+        pca_confidence=pca_confidence,
+        weight=weight,
+        sampled=paths.sampled[body[:, 0]],
+    )
+    return _Candidates(*(column[kept] for column in columns))
+
+
+def _named(found: _Candidates, graph: KnowledgeGraph) -> list[Rule]:
+    names = graph.relation_names
+    facts = graph.edge_type.bincount(minlength=len(names)).tolist()
+    x, y, *inner = map(Variable, "XYAB")
+    rules = []
+    for head, body, support, std, pca, weight, sampled in zip(
+        *(column.tolist() for column in found), strict=True
+    ):
+        path = [rel for rel in body if rel >= 0]
+        stops = [x, *inner[: len(path) - 1], y]
+        atoms = tuple(
+            Atom(here, names[rel], there)
+            if rel < len(names)
+            else Atom(there, names[rel - len(names)], here)
+            for rel, here, there in zip(path, stops, stops[1:], strict=False)
+        )
+        support = min(support, facts[head])  # An estimate can overshoot.
+        measures = Measures(support, support / facts[head], std, pca, sampled)
+        rules.append(Rule(Atom(x, names[head], y), atoms, weight, distinct=True, measures=measures))
+    return rules

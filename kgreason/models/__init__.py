@@ -1,0 +1,6 @@
+"""Every model, behind `LinkPredictor`."""
+
+from kgreason.models.base import LinkPredictor, TrainingOptions
+from kgreason.models.teacher import Teacher
+
+__all__ = ["LinkPredictor", "Teacher", "TrainingOptions"]

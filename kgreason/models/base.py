@@ -1,0 +1,96 @@
+"""What the trainer, the evaluator and the reasoner need from any model."""
+
+import copy
+from abc import ABC, abstractmethod
+from typing import Self
+
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from kgreason.data import FactIndex, KnowledgeGraph, Queries
+from kgreason.logic import Proof
+from kgreason.utils import Options
+
+
+class TrainingOptions(Options):
+    """How the training loop runs a model.
+
+    Attributes:
+        epochs: the most epochs to run.
+        patience: stop after this many epochs with no better validation MRR.
+        epoch_size: draw only this many of the training queries for each epoch.
+    """
+
+    epochs: PositiveInt = 100
+    patience: PositiveInt = 5
+    batch_size: int = Field(256, ge=4)
+    epoch_size: int | None = Field(None, ge=4)
+    learning_rate: PositiveFloat = 0.1
+
+
+class LinkPredictor(torch.nn.Module, ABC):
+    """A model that answers queries `(head, rel, ?)`; `rel = r + R` asks for the head of `r`.
+
+    Attributes:
+        graph: the evidence. The held-out facts never reach a model.
+    """
+
+    options: TrainingOptions
+
+    def __init__(self, graph: KnowledgeGraph) -> None:
+        super().__init__()
+        self.graph = graph.evidence_only()
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.buffers()).device
+
+    @property
+    def gives_proofs(self) -> bool:
+        return False
+
+    @property
+    def inductive(self) -> bool:
+        """Whether the model can reason about entities that it was not trained on."""
+        return False
+
+    @abstractmethod
+    def predict(self, head: Tensor, rel: Tensor, hide: Tensor | None = None) -> Tensor:
+        """Scores every entity as an answer.
+
+        Args:
+            head, rel: `[batch]`.
+            hide: `[batch]` or `[batch, k]` ids of facts that each query must not use, or −1.
+
+        Returns:
+            `[batch, entities]`, higher is better: dense, with −inf for what is ruled out, or
+            sparse (coalesced COO), where whatever has no entry ranks below all that has one.
+        """
+
+    def explain(
+        self, head: Tensor, rel: Tensor, tail: Tensor, hide: Tensor | None = None, top: int = 1
+    ) -> list[list[Proof]]:
+        """Up to `top` proofs, best first, that each of `tail` `[batch]` answers its query."""
+        return [[] for _ in range(len(head))]
+
+    @abstractmethod
+    def loss(self, batch: Queries) -> Tensor:
+        """The scalar training loss."""
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        trainable = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        return torch.optim.Adam(trainable, lr=self.options.learning_rate)
+
+    def calibrate(self, held_out: Queries, known: FactIndex) -> None:
+        """Runs once after training, with validation queries and all facts known to be true."""
+
+    def with_evidence(self, graph: KnowledgeGraph) -> Self:
+        """The model, sharing its weights, on other facts.
+
+        `graph` has the same relations and, unless the model is `inductive`, the same entities.
+        """
+        twin = copy.copy(self)
+        twin._modules = dict(self._modules)
+        twin.graph = graph.evidence_only()
+        return twin

@@ -1,0 +1,64 @@
+"""Platt scaling of a ranking model's scores."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+_HARDEST = 128
+_OTHERS = 256
+
+
+def ranking_sample(
+    scores: Tensor, answer: Tensor, known: tuple[Tensor, Tensor]
+) -> tuple[Tensor, Tensor, Tensor]:
+    """A weighted sample that stands for every right and wrong answer of a batch.
+
+    It has the right answers, the best-scored wrong ones, and an even sample of the rest.
+
+    Args:
+        scores: `[batch, entities]`; it is overwritten.
+        answer: `[batch]`, the right answers.
+        known: the rows and columns of all true answers, which are not wrong ones.
+
+    Returns:
+        Scores, labels and weights, each `[sample]`.
+    """
+    right = scores.gather(1, answer[:, None])
+    scores[known] = -torch.inf
+    hardest, columns = scores.topk(min(_HARDEST, scores.size(1)))
+    stride = max(1, scores.size(1) // _OTHERS)
+    others = scores.scatter_(1, columns, -torch.inf)[:, ::stride]
+    sample = torch.cat([right, hardest, others], dim=1)
+    label, weight = torch.zeros_like(sample), torch.ones_like(sample)
+    label[:, 0] = 1
+    weight[:, -others.size(1) :] = stride
+    possible = sample.isfinite()
+    return sample[possible], label[possible], weight[possible]
+
+
+@torch.enable_grad()
+def platt_scaling(score: Tensor, label: Tensor, weight: Tensor) -> Tensor:
+    """The slope (positive) and intercept `[2]` of the logistic regression of `label` on `score`.
+
+    All arguments are `[n]`. Platt's softened labels keep the fit finite on separable data.
+    """
+    score, label, weight = score.double(), label.double(), weight.double()
+    right, wrong = (weight * label).sum(), (weight * (1 - label)).sum()
+    if right == 0 or wrong == 0:
+        return score.new_tensor([1.0, 0.0])
+    target = torch.where(label > 0, (right + 1) / (right + 2), 1 / (wrong + 2))
+    centre, spread = score.mean(), score.std().clamp(min=1e-12)
+    standard = (score - centre) / spread
+    log_slope, shift = score.new_zeros(()).requires_grad_(), (right / wrong).log().requires_grad_()
+    solver = torch.optim.LBFGS([log_slope, shift], max_iter=100, line_search_fn="strong_wolfe")
+
+    def objective() -> Tensor:
+        solver.zero_grad()
+        logit = log_slope.exp() * standard + shift
+        loss = binary_cross_entropy_with_logits(logit, target, weight, reduction="sum") / right
+        loss.backward()
+        return loss
+
+    solver.step(objective)
+    slope = log_slope.exp() / spread
+    return torch.stack([slope, shift - slope * centre]).detach()

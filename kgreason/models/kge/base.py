@@ -1,0 +1,134 @@
+"""The training recipe that all embedding models share."""
+
+import math
+from abc import abstractmethod
+from typing import Any, Literal
+
+import torch
+from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor
+from torch.nn.functional import cross_entropy, embedding, softplus
+
+from kgreason.data import KnowledgeGraph, Queries
+from kgreason.models.base import TrainingOptions
+from kgreason.models.teacher import Teacher
+from kgreason.utils import group_rows
+
+
+class EmbeddingOptions(TrainingOptions):
+    """The settings of an embedding model. `EmbeddingModel.defaults` adapts them to a graph.
+
+    Attributes:
+        dim: the rank; a complex model has twice as many real numbers per entity.
+        regularization: the weight of the model's penalty.
+        objective: softmax cross-entropy, or the logistic loss on a few corruptions of each fact.
+        negatives: wrong answers drawn for a batch (softmax) or for each fact (logistic). With
+            None, the softmax runs over all entities.
+    """
+
+    dim: PositiveInt = 100
+    regularization: NonNegativeFloat = 0.0
+    objective: Literal["softmax", "logistic"] = "softmax"
+    negatives: PositiveInt | None = None
+    optimizer: Literal["adagrad", "adam"] = "adagrad"
+
+
+class EmbeddingModel(Teacher):
+    """One vector for each entity, and one for each direction of each relation.
+
+    A subclass makes the two tables and gives `query`. The score is then the dot product with the
+    tail, unless it also overrides `compose`, `readout` and `match`.
+
+    Args:
+        options: any of `EmbeddingOptions`; the rest come from `defaults`.
+    """
+
+    options: EmbeddingOptions
+    entity: torch.nn.Parameter
+    relation: torch.nn.Parameter
+
+    def __init__(self, graph: KnowledgeGraph, **options: Any) -> None:
+        super().__init__(graph)
+        self.options = EmbeddingOptions.checked(self.defaults(graph) | options)
+
+    @classmethod
+    def defaults(cls, graph: KnowledgeGraph) -> dict[str, Any]:
+        """The settings that suit the size and the density of `graph`."""
+        queries = 2 * graph.num_edges
+        return {
+            "batch_size": min(max(queries // 100, 32), 1024),
+            "negatives": 1024 if graph.num_entities > 4096 else None,
+            "patience": 10 if queries < 30_000 else 4,
+        }
+
+    def make_tables(self, entity_width: int, relation_width: int, scale: float = 1e-3) -> None:
+        def table(rows: int, width: int) -> torch.nn.Parameter:
+            return torch.nn.Parameter(scale * torch.randn(rows, width, device=self.device))
+
+        self.entity = table(self.graph.num_entities, entity_width)
+        self.relation = table(2 * self.graph.num_relations, relation_width)
+
+    @abstractmethod
+    def query(self, head: Tensor, rel: Tensor) -> Tensor:
+        """One vector `[n, ·]` for each query, from rows `[n, width]` of the two tables."""
+
+    def compose(self, query: Tensor, tail: Tensor) -> Tensor:
+        """The atom embeddings `[n, channels]` of `query` `[n, ·]` and `tail` `[n, width]`."""
+        return query * tail
+
+    def readout(self, atom: Tensor) -> Tensor:
+        """The scores `[n]` of atom embeddings `[n, channels]`."""
+        return atom.sum(dim=-1)
+
+    def match(self, query: Tensor, candidates: Tensor) -> Tensor:
+        """The same scores `[batch, c]` for `query` `[batch, ·]` and `candidates` `[c, width]`."""
+        return query @ candidates.T
+
+    def penalty(self, head: Tensor, rel: Tensor, tail: Tensor) -> Tensor:
+        """N3, summed over a batch's rows of the tables, each `[batch, width]`."""
+        return torch.cat([head, rel, tail], dim=1).abs().pow(3).sum()
+
+    def score_all(self, head: Tensor, rel: Tensor) -> Tensor:
+        return self.match(self._query_of(head, rel), self.entity)
+
+    def embed_and_score(self, head: Tensor, rel: Tensor, tail: Tensor) -> tuple[Tensor, Tensor]:
+        first, row = group_rows([head, rel])
+        query = self._query_of(head[first], rel[first]).index_select(0, row)
+        atom = self.compose(query, embedding(tail, self.entity))
+        return atom, self.readout(atom)
+
+    def loss(self, batch: Queries) -> Tensor:
+        size, options = len(batch.head), self.options
+        logistic = options.objective == "logistic"
+        drawn = size * (options.negatives or 1) if logistic else options.negatives or 0
+        wrong = torch.randint(self.graph.num_entities, (drawn,), device=self.device)
+        # One sparse look-up: a step then costs the same on a graph of any size.
+        rows = embedding(
+            torch.cat([batch.head, batch.tail, wrong]),
+            self.entity,
+            sparse=drawn > 0 and options.optimizer == "adagrad",
+        )
+        head, tail, others = rows.split([size, size, drawn])
+        rel = embedding(batch.rel, self.relation)
+        query = self.query(head, rel)
+
+        if logistic:
+            scores = self.readout(self.compose(query.repeat(1 + drawn // size, 1), rows[size:]))
+            error = softplus(-scores[:size]).mean() + softplus(scores[size:]).mean()
+        elif drawn == 0:
+            error = cross_entropy(self.match(query, self.entity), batch.tail)
+        else:
+            right = self.readout(self.compose(query, tail))
+            rivals = self.match(query, others).masked_fill(wrong == batch.tail[:, None], -1e30)
+            # Each draw stands for its share of all entities.
+            rivals = rivals.logsumexp(dim=1) + math.log(self.graph.num_entities / drawn)
+            error = softplus(rivals - right).mean()
+        return error + options.regularization * self.penalty(head, rel, tail) / size
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        if self.options.optimizer == "adam":
+            return super().optimizer()
+        return torch.optim.Adagrad(self.parameters(), lr=self.options.learning_rate)
+
+    def _query_of(self, head: Tensor, rel: Tensor) -> Tensor:
+        return self.query(embedding(head, self.entity), embedding(rel, self.relation))

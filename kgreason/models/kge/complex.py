@@ -1,0 +1,42 @@
+"""ComplEx."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from kgreason.data import KnowledgeGraph
+from kgreason.models.kge.base import EmbeddingModel
+
+
+class ComplEx(EmbeddingModel):
+    """From "Complex Embeddings for Simple Link Prediction" (Trouillon et al., 2016).
+
+    The score is `Re⟨h, r, conj(t)⟩` over complex vectors, each stored as its real half, then its
+    imaginary half. The atom embedding has the terms of that sum.
+    """
+
+    def __init__(self, graph: KnowledgeGraph, **options: Any) -> None:
+        super().__init__(graph, **options)
+        self.make_tables(2 * self.options.dim, 2 * self.options.dim)
+
+    @classmethod
+    def defaults(cls, graph: KnowledgeGraph) -> dict[str, Any]:
+        return super().defaults(graph) | {"regularization": 0.01}
+
+    def query(self, head: Tensor, rel: Tensor) -> Tensor:
+        return complex_product(head, rel)
+
+    def compose(self, query: Tensor, tail: Tensor) -> Tensor:
+        real, imaginary = (query * tail).chunk(2, dim=-1)
+        return real + imaginary
+
+    def penalty(self, head: Tensor, rel: Tensor, tail: Tensor) -> Tensor:
+        real, imaginary = torch.cat([head, rel, tail]).chunk(2, dim=-1)
+        return (real.square() + imaginary.square()).pow(1.5).sum()
+
+
+def complex_product(left: Tensor, right: Tensor) -> Tensor:
+    """Multiplies complex vectors elementwise; all three are `[n, 2 * dim]`."""
+    (a, b), (c, d) = left.chunk(2, dim=-1), right.chunk(2, dim=-1)
+    return torch.cat([a * c - b * d, a * d + b * c], dim=-1)

@@ -1,0 +1,75 @@
+"""Reads proofs off the winners of a network's hops."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from kgreason.data import GroundedNetwork, KnowledgeGraph
+from kgreason.logic import Proof, Rule
+from kgreason.nn import Hop, RuleConv
+from kgreason.utils import find, segment_cumsum
+
+
+class ProofReader:
+    """Turns the states `hops` of one network into proof trees.
+
+    Args:
+        h: `[atoms, channels]`, the embeddings before the first hop, if the layer reads any.
+    """
+
+    def __init__(
+        self,
+        graph: KnowledgeGraph,
+        rules: Sequence[Rule],
+        layer: RuleConv,
+        network: GroundedNetwork,
+        h: Tensor | None,
+        hops: Sequence[Hop],
+    ) -> None:
+        self.graph, self.rules, self.layer = graph, rules, layer
+        self.network, self.hops = network, hops
+        self.h_before = [h, *(hop.h for hop in hops)]
+
+    def best(self, query: Tensor, entity: Tensor, top: int) -> list[list[Proof]]:
+        """Up to `top` proofs, best first, of each answer `entity` `[n]` to its `query` `[n]`."""
+        network, value, width = self.network, self.hops[-1].value, self.graph.num_entities
+        answer = find(network.answer_query * width + network.answer_entity, query * width + entity)
+        node = torch.cat([network.answer_index, answer.new_full((1,), -1)])[answer]
+        factor = (torch.isin(network.head_index, node) & (value > -torch.inf)).nonzero()[:, 0]
+        factor = factor[value[factor].argsort(descending=True, stable=True)]
+        factor = factor[network.head_index[factor].argsort(stable=True)]
+        factor = factor[segment_cumsum(torch.ones_like(factor), network.head_index[factor]) <= top]
+
+        proofs: dict[int, list[Proof]] = {}
+        for head, number in zip(network.head_index[factor].tolist(), factor.tolist(), strict=True):
+            proofs.setdefault(head, []).append(self._of_ground_rule(number, len(self.hops)))
+        return [proofs.get(head, []) for head in node.tolist()]
+
+    def _of_ground_rule(self, factor: int, hop: int) -> Proof:
+        """The proof that ends in the ground rule `factor`, as it fired at `hop` (from 1)."""
+        network, h = self.network, self.h_before[hop - 1]
+        rule = self.rules[int(network.rule_type[factor])]
+        body = network.body_index[factor]
+        formula = None
+        if h is not None:
+            h_body = h[body] * network.body_mask[factor, :, None]
+            formula = self.layer.formula(rule, network.rule_type[factor, None], h_body[None])
+        return Proof(
+            atom=self.graph.atom(*network.atom[network.head_index[factor]].tolist()),
+            kind="rule",
+            score=float(self.hops[hop - 1].value[factor]),
+            rule=rule,
+            children=tuple(
+                self._of_atom(node, hop - 1) for node in body.tolist()[: len(rule.body)]
+            ),
+            formula=formula,
+        )
+
+    def _of_atom(self, node: int, hop: int) -> Proof:
+        if hop > 0 and (winner := int(self.hops[hop - 1].winner[node])) >= 0:
+            return self._of_ground_rule(winner, hop)
+        atom = self.graph.atom(*self.network.atom[node].tolist())
+        if self.network.is_fact[node]:
+            return Proof(atom, "fact", 1.0)
+        return Proof(atom, "assumed", float(self.network.truth[node]))

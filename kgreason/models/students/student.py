@@ -1,0 +1,271 @@
+"""A rule-based model that learns to imitate a teacher."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, Self
+
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from kgreason.data import GroundedNetwork, KnowledgeGraph, Queries
+from kgreason.errors import InputError
+from kgreason.grounding import Grounder, runnable_rules
+from kgreason.logic import Proof, Rule
+from kgreason.models.base import LinkPredictor, TrainingOptions
+from kgreason.models.students.encoder import AtomEncoder
+from kgreason.models.students.proofs import ProofReader
+from kgreason.models.teacher import Teacher
+from kgreason.nn import GatedConv, Hop, RuleConv, TNormName
+from kgreason.utils import group_rows, scatter_max, segment_sum
+
+logger = logging.getLogger(__name__)
+
+MAX_HOPS = 8
+# The share of an answer's score that its next-best proofs decide.
+TIE_BREAK = 1e-3
+
+
+class StudentOptions(TrainingOptions):
+    """The settings of a student.
+
+    Attributes:
+        hops: how deep proofs nest.
+        assume: for each subgoal, how many of the teacher's best guesses may stand in for facts.
+        assume_above: the least probability of such a guess.
+        end_to_end: train the atom embeddings too, starting from the teacher's.
+        budget: the most rows of one query in one join; see `Grounder`.
+        tnorm, aggregation, update_embeddings, channels: see `RuleConv`.
+    """
+
+    epochs: PositiveInt = 20
+    patience: PositiveInt = 3
+    batch_size: int = Field(128, ge=4)
+    epoch_size: int | None = Field(8192, ge=4)
+    learning_rate: PositiveFloat = 0.1
+
+    hops: int = Field(1, ge=1, le=MAX_HOPS)
+    tnorm: TNormName = "godel"
+    aggregation: Literal["max", "sum"] = "max"
+    assume: int = Field(0, ge=0, le=1000)
+    assume_above: float = Field(0.01, gt=0, le=1)
+    channels: int = Field(16, ge=2)
+    update_embeddings: bool = False
+    end_to_end: bool = False
+    budget: PositiveInt = 100_000
+    seed: int = 0
+
+
+class Student(LinkPredictor):
+    """Grounds `rules` for each query and runs a `RuleConv` layer over the network.
+
+    It scores only what it can prove. An answer's score is that of its best proof, less at most
+    `TIE_BREAK` of it where there are few other proofs.
+
+    Args:
+        teacher: trained and calibrated. It can be None for a model that is only asked, reads no
+            embeddings and assumes nothing.
+        layer: the class of the layer; all hops share one instance.
+        options: any of `StudentOptions`.
+    """
+
+    options: StudentOptions
+
+    def __init__(
+        self,
+        graph: KnowledgeGraph,
+        rules: Sequence[Rule],
+        teacher: Teacher | None,
+        layer: type[RuleConv] = GatedConv,
+        **options: Any,
+    ) -> None:
+        super().__init__(graph)
+        self.options = settings = StudentOptions.checked(options)
+        self.rules = runnable_rules(rules, graph)
+        self.teacher = teacher and teacher.eval()
+        self.grounder = self._grounder(graph)
+        with graph.device:
+            self.layer = layer(
+                self.rules,
+                settings.channels,
+                tnorm=settings.tnorm,
+                aggregation=settings.aggregation,
+                update_embeddings=settings.update_embeddings,
+            )
+            self.encoder = None
+            if self.layer.reads_embeddings:
+                self.encoder = AtomEncoder(
+                    self._teacher, settings.channels, end_to_end=settings.end_to_end
+                )
+        self._reported_truncation = False
+
+    @property
+    def gives_proofs(self) -> bool:
+        return True
+
+    @property
+    def inductive(self) -> bool:
+        return self.encoder is None and self.options.assume == 0
+
+    def ground(self, head: Tensor, rel: Tensor, hide: Tensor | None = None) -> GroundedNetwork:
+        """The whole network of the queries `head`, `rel` `[batch]`; `hide` is as in `predict`."""
+        return self.grounder(head, rel, hide, assume=self._assume if self.options.assume else None)
+
+    def forward(self, network: GroundedNetwork) -> Tensor:
+        """The truths `[answers]` of a network's answers."""
+        return self._reason(network)[1][-1].y.index_select(0, network.answer_index)
+
+    def targets(self, network: GroundedNetwork) -> Tensor:
+        """The teacher's probabilities `[answers]` for a network's answers."""
+        query = network.answer_query
+        with torch.no_grad():
+            return self._teacher.probability(
+                network.query_head[query], network.query_rel[query], network.answer_entity
+            )
+
+    def loss(self, batch: Queries) -> Tensor:
+        """Half the squared error against the teacher, summed over each query's answers.
+
+        Those are its own hidden fact and all its corruptions that have a proof. The rest of the
+        corruptions score 0 whatever the weights are.
+        """
+        total = torch.zeros((), device=self.device, requires_grad=True)
+        for _, network in self._networks(batch.head, batch.rel, batch.hide):
+            if network.num_queries < len(batch.head) and self.encoder is not None:
+                # Keep only one chunk's activations at a time.
+                truth = checkpoint(self, network, use_reentrant=False)
+            else:
+                truth = self(network)
+            total = total + (truth - self.targets(network)).square().sum()
+        return total / (2 * len(batch.head))
+
+    def predict(self, head: Tensor, rel: Tensor, hide: Tensor | None = None) -> Tensor:
+        row, entity = self.grounder.index.neighbors(head, rel, hide)
+        parts = [(row, entity, torch.ones_like(row, dtype=torch.double))]
+        for rows, network in self._networks(head, rel, hide):
+            last = self._reason(network)[1][-1]
+            proved = last.winner[network.answer_index] >= 0
+            score = self._scores(network, last)[network.answer_index]
+            answers = network.answer_query + rows.start, network.answer_entity, score
+            parts.append(tuple(column[proved] for column in answers))
+        row, entity, score = map(torch.cat, zip(*parts, strict=True))
+        order, _ = group_rows([row, entity])
+        return torch.sparse_coo_tensor(
+            torch.stack([row, entity])[:, order],
+            score[order],
+            (len(head), self.graph.num_entities),
+            device=score.device,
+            is_coalesced=True,
+            check_invariants=False,
+        )
+
+    @torch.no_grad()
+    def explain(
+        self, head: Tensor, rel: Tensor, tail: Tensor, hide: Tensor | None = None, top: int = 1
+    ) -> list[list[Proof]]:
+        proofs: list[list[Proof]] = [[] for _ in range(len(head))]
+        if top < 1:
+            return proofs
+        hidden = [] if hide is None else (hide[:, None] if hide.dim() == 1 else hide).unbind(1)
+        first, query = group_rows([head, rel, *(column + 1 for column in hidden)])
+        for rows, network in self._networks(
+            head[first], rel[first], None if hide is None else hide[first], every_proof=True
+        ):
+            reader = ProofReader(
+                self.graph, self.rules, self.layer, network, *self._reason(network)
+            )
+            asked = ((query >= rows.start) & (query < rows.stop)).nonzero()[:, 0]
+            found = reader.best(query[asked] - rows.start, tail[asked], top)
+            for position, its_proofs in zip(asked.tolist(), found, strict=True):
+                proofs[position] = its_proofs
+        index = self.grounder.index
+        for position, fact in enumerate(index.lookup(head, rel, tail, hide).tolist()):
+            if fact >= 0:
+                proofs[position] = [
+                    Proof(self.graph.atom(*index.triples[fact].tolist()), "fact", 1.0)
+                ]
+        return proofs
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        groups: list[dict[str, Any]] = [{"params": list(self.layer.parameters())}]
+        rate = self.options.learning_rate
+        if self.encoder is not None:
+            groups.append({"params": list(self.encoder.projection.parameters())})
+            if self.encoder.embeddings is not None:  # Trained already: only fine-tune them.
+                groups.append(
+                    {"params": list(self.encoder.embeddings.parameters()), "lr": rate / 100}
+                )
+        return torch.optim.Adam(groups, lr=rate)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self.modules():
+            if isinstance(module, Teacher):
+                module.eval()
+        return self
+
+    def with_evidence(self, graph: KnowledgeGraph) -> Self:
+        twin = super().with_evidence(graph)
+        twin.grounder = self._grounder(graph)
+        if graph.entity_names != self.graph.entity_names:
+            twin.teacher = None
+        return twin
+
+    @property
+    def _teacher(self) -> Teacher:
+        if self.teacher is None:
+            raise InputError("this student needs its teacher; pass it as `teacher`")
+        return self.teacher
+
+    def _grounder(self, graph: KnowledgeGraph) -> Grounder:
+        options = self.options
+        return Grounder(
+            graph, self.rules, depth=options.hops, budget=options.budget, seed=options.seed
+        )
+
+    def _assume(self, entity: Tensor, rel: Tensor) -> tuple[Tensor, Tensor]:
+        known = self.grounder.index.neighbors(entity, rel)
+        guess, truth = self._teacher.best_guesses(entity, rel, self.options.assume, known)
+        return guess, truth * (truth >= self.options.assume_above)
+
+    def _networks(
+        self, head: Tensor, rel: Tensor, hide: Tensor | None, *, every_proof: bool = False
+    ) -> Iterator[tuple[slice, GroundedNetwork]]:
+        wide = self.layer.tells_groundings_apart
+        for rows, network in self.grounder.in_chunks(
+            head,
+            rel,
+            hide,
+            assume=self._assume if self.options.assume else None,
+            merge=not (every_proof or wide),
+            max_rows=2**19 if wide else 2**20,
+        ):
+            if not self._reported_truncation and network.truncated.any():
+                self._reported_truncation = True
+                logger.warning(
+                    "some queries have more than %d rows in a join, so their proofs are sampled; "
+                    "the student's `budget` setting raises the limit",
+                    self.options.budget,
+                )
+            yield rows, network
+
+    def _reason(self, network: GroundedNetwork) -> tuple[Tensor | None, list[Hop]]:
+        """The initial embeddings `[atoms, channels]`, if any, and the state after each hop."""
+        h = None
+        if self.encoder is not None:
+            h = self.encoder(network, self._teacher, bodies=self.layer.tells_groundings_apart)
+        hops = [self.layer(network, network.truth, h)]
+        for _ in range(self.options.hops - 1):
+            hops.append(self.layer(network, hops[-1].y, hops[-1].h))
+        return h, hops
+
+    def _scores(self, network: GroundedNetwork, last: Hop) -> Tensor:
+        """`[atoms]`, in double precision, so that the tie-break is not rounded away."""
+        value, head = last.value.double().clamp(min=0), network.head_index
+        if self.options.aggregation == "sum":
+            total = segment_sum(value, head, network.num_nodes)
+            return total / (1 + total)
+        best, _ = scatter_max(value, head, network.num_nodes)
+        others = segment_sum(value.square(), head, network.num_nodes) - best.square()
+        return best * (1 - TIE_BREAK / (1 + others.clamp(min=0)))

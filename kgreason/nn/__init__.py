@@ -1,0 +1,21 @@
+"""Reasoning layers: PyG modules over a `GroundedNetwork`."""
+
+from kgreason.nn.contextual import ContextualConv
+from kgreason.nn.dcr import DCRConv
+from kgreason.nn.gated import GatedConv
+from kgreason.nn.relational import RelationalConv
+from kgreason.nn.rule_conv import Hop, RuleConv
+from kgreason.nn.rule_linear import RuleLinear
+from kgreason.nn.tnorm import TNORMS, TNormName
+
+__all__ = [
+    "TNORMS",
+    "ContextualConv",
+    "DCRConv",
+    "GatedConv",
+    "Hop",
+    "RelationalConv",
+    "RuleConv",
+    "RuleLinear",
+    "TNormName",
+]
