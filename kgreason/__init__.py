@@ -1,1 +1,20 @@
 """Predicts the missing facts of a knowledge graph and proves each answer."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from kgreason.errors import InputError
+
+if TYPE_CHECKING:
+    from kgreason.data import KnowledgeGraph
+    from kgreason.pipeline import Answer, Reasoner, fit, load
+
+__all__ = ["Answer", "InputError", "KnowledgeGraph", "Reasoner", "fit", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    # torch takes seconds to import, and `kgreason --help` does not need it.
+    if name not in __all__:
+        raise AttributeError(f"module 'kgreason' has no attribute {name!r}")
+    package = "data" if name == "KnowledgeGraph" else "pipeline"
+    return getattr(import_module(f"kgreason.{package}"), name)

@@ -145,6 +145,28 @@ class KnowledgeGraph(Data):
         relations = self.relation_names + self.unseen_relations
         return [(entities[h], relations[r], entities[t]) for h, r, t in triples.tolist()]
 
+    def encode(self, facts: Iterable[NamedTriple]) -> tuple[Self, Tensor]:
+        """A copy that has the new names of `facts` as unseen ones, and their ids `[n, 3]`."""
+        entities = {name: i for i, name in enumerate(self.entity_names + self.unseen_entities)}
+        relations = {name: i for i, name in enumerate(self.relation_names + self.unseen_relations)}
+        triples = _encode({(h, r, t) for h, r, t in facts}, entities, relations)
+        return self.replace(
+            unseen_entities=list(entities)[self.num_entities :],
+            unseen_relations=list(relations)[self.num_relations :],
+        ), triples.to(self.device)
+
+    def contains(self, triples: Tensor) -> Tensor:
+        """Whether each of `triples` `[n, 3]` is in the evidence, `[n]`."""
+        first, group = group_rows(torch.cat([self.triples, triples]).unbind(1))
+        return first[group[self.num_edges :]] < self.num_edges
+
+    def types_by_name(self) -> dict[str, str]:
+        """The type of each entity that has one."""
+        if "entity_type" not in self:
+            return {}
+        pairs = zip(self.entity_names, self.entity_type.tolist(), strict=True)
+        return {name: self.type_names[kind] for name, kind in pairs if kind >= 0}
+
     def replace(self, triples: Tensor | None = None, **attributes: Any) -> Self:
         """A shallow copy with other evidence `triples` `[facts, 3]`, or other attributes."""
         graph = copy.copy(self)

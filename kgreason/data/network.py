@@ -1,10 +1,15 @@
 """The grounded Markov network of a batch of queries."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import networkx
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
+
+from kgreason.data.graph import KnowledgeGraph
+from kgreason.logic import Rule
 
 
 class GroundedNetwork(Data):
@@ -52,6 +57,24 @@ class GroundedNetwork(Data):
         """`[2, edges]`: from each body atom of each ground rule to that rule's head."""
         head = self.head_index[:, None].expand_as(self.body_index)
         return torch.stack([self.body_index[self.body_mask], head[self.body_mask]])
+
+    def to_networkx(self, graph: KnowledgeGraph, rules: Sequence[Rule]) -> networkx.DiGraph:
+        """The factor graph, with edges from body atoms to ground rules and on to their heads.
+
+        Atoms keep their numbers and ground rules follow. Each node has a `label` and a `kind`:
+        `fact`, `assumed`, `derived` or `rule`. An atom also has its initial `truth`.
+        """
+        factors = networkx.DiGraph()
+        atoms = zip(self.atom.tolist(), self.is_fact.tolist(), self.truth.tolist(), strict=True)
+        for node, (ids, is_fact, truth) in enumerate(atoms):
+            kind = "fact" if is_fact else "assumed" if truth > 0 else "derived"
+            factors.add_node(node, label=str(graph.atom(*ids)), kind=kind, truth=truth)
+        columns = (column.tolist() for column in (self.rule_type, self.head_index, self.body_index))
+        for node, (rule, head, body) in enumerate(zip(*columns, strict=True), self.num_nodes):
+            factors.add_node(node, label=str(rules[rule]), kind="rule")
+            factors.add_edges_from((atom, node) for atom in body[: len(rules[rule].body)])
+            factors.add_edge(node, head)
+        return factors
 
 
 torch.serialization.add_safe_globals([GroundedNetwork])

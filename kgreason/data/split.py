@@ -12,7 +12,12 @@ logger = logging.getLogger(__name__)
 MAX_HELD_OUT = 5_000
 
 
-def hold_out(graph: KnowledgeGraph, splits: list[str], seed: int = 0) -> KnowledgeGraph:
+def hold_out(
+    graph: KnowledgeGraph,
+    splits: list[str],
+    seed: int = 0,
+    trained_on: KnowledgeGraph | None = None,
+) -> KnowledgeGraph:
     """Moves a tenth of the evidence, at most `MAX_HELD_OUT` facts, to each of `splits`.
 
     Every entity and relation keeps a fact in the evidence, so a sparse graph gives up fewer.
@@ -20,6 +25,8 @@ def hold_out(graph: KnowledgeGraph, splits: list[str], seed: int = 0) -> Knowled
 
     Args:
         splits: `["valid"]` or `["valid", "test"]`.
+        trained_on: the evidence of a model that is trained already, with the same ids. Its facts
+            stay, because that model could not be tested on them.
     """
     triples = graph.triples
     order = seeded_hash(seed, *triples.unbind(1)).argsort(stable=True)
@@ -31,14 +38,17 @@ def hold_out(graph: KnowledgeGraph, splits: list[str], seed: int = 0) -> Knowled
     last = order.new_full((graph.num_entities + graph.num_relations,), -1)
     last.scatter_reduce_(0, owner, position.repeat(3), "amax")
     movable = order[~torch.isin(position, last)]
+    if trained_on is not None:
+        movable = movable[~trained_on.contains(triples[movable])]
 
     wanted = min(len(triples) // 10, MAX_HELD_OUT)
     size = min(wanted, len(movable) // len(splits))
     if size < max(wanted, 1):
         logger.warning(
-            "the graph is so small or sparse that only %d of its %d facts can be held out",
+            "only %d of the %d facts can be held out: %s",
             size * len(splits),
             len(triples),
+            "the graph is small or sparse" if trained_on is None else "the teacher knows the rest",
         )
     parts = movable[: size * len(splits)].view(len(splits), size).sort(dim=1).values
     held_out = {f"{name}_triples": triples[part] for name, part in zip(splits, parts, strict=True)}

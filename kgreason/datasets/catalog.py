@@ -17,6 +17,7 @@ class BenchmarkSpec:
         location: the folder or the archive that holds the three splits.
         prefix: where the files are inside that archive.
         rules_file, types_file: the published rules and entity types, if there are any.
+        rules_define_task: the benchmark is meant to be solved with its published rules.
         path_scores_member: the file of the archive that rates reasoning paths, if there is one.
     """
 
@@ -28,6 +29,7 @@ class BenchmarkSpec:
     prefix: str = ""
     rules_file: str | None = None
     types_file: str | None = None
+    rules_define_task: bool = False
     path_scores_member: str | None = None
 
     @property
@@ -45,6 +47,7 @@ def _countries(task: str, train_size: int, description: str) -> BenchmarkSpec:
         folder,
         rules_file=f"{folder}/rules.txt",
         types_file=f"{folder}/domain2constants.txt",
+        rules_define_task=True,
     )
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from kgreason.data import FactIndex, KnowledgeGraph, Queries, TypeFilter
 from kgreason.errors import InputError
-from kgreason.evaluation.ranks import best_entries, count_rivals, score_of, strike
+from kgreason.evaluation.ranks import best_entries, count_rivals, require_numbers, score_of, strike
 from kgreason.models import LinkPredictor
 from kgreason.utils import segment_sum
 
@@ -142,14 +142,13 @@ class Evaluator:
         was_training = model.training
         scores = model.eval().predict(batch.queries.head, batch.queries.rel)
         model.train(was_training)
-        values = scores.values() if scores.is_sparse else scores
-        if values.numel() and values.max().isnan():
-            raise FloatingPointError("the model gave NaN scores")
+        require_numbers(scores)
         if self.types.active and scores.is_sparse:
             row, entity = scores.indices()
-            values.masked_fill_(~self.types.allows(batch.queries.rel[row], entity), -torch.inf)
+            mistyped = ~self.types.allows(batch.queries.rel[row], entity)
+            scores.values().masked_fill_(mistyped, -torch.inf)
         elif self.types.active:
-            values.masked_fill_(~self.types.mask(batch.queries.rel), -torch.inf)
+            scores.masked_fill_(~self.types.mask(batch.queries.rel), -torch.inf)
         row, other = batch.filtered
         seen = other < self.graph.num_entities
         return strike(scores, row[seen], other[seen])

@@ -6,6 +6,14 @@ from torch import Tensor
 from kgreason.utils import find, scatter_max, segment_sum
 
 
+def require_numbers(scores: Tensor) -> Tensor:
+    """Returns `scores` `[batch, entities]`; NaN, which has no rank, is an error."""
+    values = scores.values() if scores.is_sparse else scores
+    if values.numel() and values.max().isnan():
+        raise FloatingPointError("the model gave NaN scores")
+    return scores
+
+
 def strike(scores: Tensor, row: Tensor, column: Tensor) -> Tensor:
     """Sets the entries `row`, `column` `[n]` of `scores` `[batch, entities]` to −inf, in place."""
     if not scores.is_sparse:

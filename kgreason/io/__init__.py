@@ -2,12 +2,13 @@
 
 from kgreason.io.graphs import read_graph
 from kgreason.io.queries import NamedQuery, read_queries
-from kgreason.io.rules import format_rules, read_rules, write_rules
+from kgreason.io.rules import check_rule_destination, format_rules, read_rules, write_rules
 from kgreason.io.text import clean_name
 from kgreason.io.triples import read_triples
 
 __all__ = [
     "NamedQuery",
+    "check_rule_destination",
     "clean_name",
     "format_rules",
     "read_graph",

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import networkx
+
 from kgreason.logic.atom import Atom
 from kgreason.logic.rule import Rule
 
@@ -44,6 +46,26 @@ class Proof:
         if self.formula is not None:
             data["formula"] = self.formula
         return data | {"children": [child.to_json() for child in self.children]}
+
+    def to_networkx(self) -> networkx.DiGraph:
+        """The tree, with an edge from each step to the one that it supports.
+
+        Nodes are numbered in the order of `walk`, so 0 is the conclusion. Each has the attributes
+        `atom`, `kind` and `score`, and `rule` and `formula` where they apply, as text.
+        """
+        tree = networkx.DiGraph()
+
+        def add(step: Proof) -> int:
+            node = len(tree)
+            texts = {"atom": step.atom, "rule": step.rule, "formula": step.formula}
+            present = {key: str(value) for key, value in texts.items() if value is not None}
+            tree.add_node(node, kind=step.kind, score=step.score, **present)
+            for position, child in enumerate(step.children):
+                tree.add_edge(add(child), node, position=position)
+            return node
+
+        add(self)
+        return tree
 
     def __str__(self) -> str:
         return "\n".join(self._lines())

@@ -17,7 +17,7 @@ from kgreason.utils import Options, group_rows, segment_cumsum
 logger = logging.getLogger(__name__)
 
 # Three atoms are the default where a typical query has at most this many walks of three edges.
-_SPARSE_WALKS = 50_000
+_SPARSE_WALKS = 15_000
 # Counted as wrong predictions of every rule, so that two lucky hits do not make a perfect one.
 _DOUBT = 5
 

@@ -1,6 +1,6 @@
 """Rule files: four forms in, our own form out."""
 
 from kgreason.io.rules.reader import parse_rules, read_rules
-from kgreason.io.rules.writer import format_rules, write_rules
+from kgreason.io.rules.writer import check_rule_destination, format_rules, write_rules
 
-__all__ = ["format_rules", "parse_rules", "read_rules", "write_rules"]
+__all__ = ["check_rule_destination", "format_rules", "parse_rules", "read_rules", "write_rules"]

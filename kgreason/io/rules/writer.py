@@ -3,9 +3,10 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from uuid import uuid4
 
 from kgreason.errors import InputError
+from kgreason.io.atomic import check_writable, write_output
+from kgreason.io.rules.reader import read_rules
 from kgreason.io.rules.syntax import with_prolog_variables
 from kgreason.io.text import StrPath
 from kgreason.logic import Measures, Rule
@@ -27,23 +28,23 @@ def format_rules(rules: Iterable[Rule]) -> str:
 
 def write_rules(rules: Iterable[Rule], path: StrPath) -> None:
     """Writes `format_rules(rules)` to `path`. A failure leaves an earlier file whole."""
-    data = format_rules(rules).encode()
-    try:
-        if os.path.exists(path) and not os.path.isfile(path):  # A pipe must not be replaced.
-            Path(path).write_bytes(data)
-        else:
-            _replace(Path(os.path.realpath(path)), data)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from error
+    write_output(path, format_rules(rules).encode())
 
 
-def _replace(target: Path, data: bytes) -> None:
-    draft = target.with_name(f".{uuid4().hex}.tmp")
-    try:
-        draft.write_bytes(data)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+def check_rule_destination(path: StrPath) -> None:
+    """Raises `InputError` if `path` cannot be written, or is a file of anything but rules."""
+    if os.path.isdir(path):
+        raise InputError(f"{path}: this is a folder; name a file for the rules")
+    if not os.path.exists(path):
+        check_writable(Path(path).parent, path)
+    elif os.path.isfile(path) and os.path.getsize(path):
+        try:
+            rules = read_rules(path)
+        except InputError:
+            rules = None
+        # A file of Prolog facts reads as rules with no body.
+        if rules is None or (rules and not any(rule.body for rule in rules)):
+            raise InputError(f"{path}: this is no rule file, so it will not be overwritten")
 
 
 def _describe(measures: Measures) -> str:

@@ -1,0 +1,33 @@
+"""The `kgreason` command."""
+
+import io
+import logging
+import sys
+
+from kgreason.cli.commands import app
+from kgreason.cli.text import inert
+from kgreason.errors import InputError
+
+
+class _Notes(logging.Handler):
+    """Writes to whatever standard error is now: a progress bar redirects it while it runs."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + inert(record.getMessage()), file=sys.stderr)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Runs one command and exits. A user's mistake is one line and the status 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    logger, notes = logging.getLogger("kgreason"), _Notes()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(notes)
+    try:
+        app(arguments, prog_name="kgreason")
+    except InputError as error:
+        print(f"error: {inert(str(error))}", file=sys.stderr)
+        sys.exit(2)
+    finally:
+        logger.removeHandler(notes)

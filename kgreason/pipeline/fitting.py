@@ -1,0 +1,173 @@
+"""The main job: teacher, rules, student."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from kgreason.data import KnowledgeGraph, hold_out
+from kgreason.errors import InputError, unknown_name
+from kgreason.io.text import StrPath
+from kgreason.logic import Rule
+from kgreason.mining import mine_rules
+from kgreason.models import Teacher
+from kgreason.models.kge import EMBEDDING_MODELS
+from kgreason.models.students import STUDENT_LAYERS, Student
+from kgreason.nn import RuleConv
+from kgreason.pipeline.reasoner import Reasoner, load
+from kgreason.pipeline.settings import Config, Settings, gather_settings, open_device
+from kgreason.pipeline.sources import DEMO, GraphSource, RuleSource, open_graph, open_rules
+from kgreason.training import calibrate, train
+
+logger = logging.getLogger(__name__)
+
+# A theory this small was written or picked by someone, and is meant to be chained.
+_MOST_RULES_TO_CHAIN = 100
+
+
+def fit(
+    graph: GraphSource = DEMO,
+    *,
+    model: str | type[RuleConv] | None = None,
+    teacher: StrPath | Teacher | Reasoner | None = None,
+    rules: RuleSource | None = None,
+    preset: str | None = None,
+    seed: int | None = None,
+    device: str | torch.device | None = None,
+    config: Config | None = None,
+    progress: bool = True,
+) -> Reasoner:
+    """Trains a reasoner. A graph with no validation facts is split first.
+
+    Args:
+        graph: a benchmark's name, a file, a folder or a `KnowledgeGraph`; by default a generated
+            family graph.
+        model: a model's name (by default "g-rcbm"), or a `RuleConv` subclass to train as a student.
+        teacher: an embedding model's name (by default "complex"), or one that is trained already:
+            a `Teacher`, a `Reasoner` or a saved reasoner's folder.
+        rules: a rule file, a list of rules, "published" or "mined" (the usual default).
+        preset: a named group of settings, such as "paper".
+        config: a TOML file, or a mapping with the same content. The other arguments win over it.
+    """
+    settings = gather_settings(
+        config,
+        model=model if isinstance(model, str) else None,
+        preset=preset,
+        seed=seed,
+        device=None if device is None else str(device),
+    )
+    layer = _student_layer(model if isinstance(model, type) else settings.model)
+    target = open_device(settings.device)
+    rules = settings.rules if rules is None else rules
+    if layer is None and (teacher is not None or rules is not None):
+        raise InputError(f"{settings.model} is an embedding model: it takes no teacher or rules")
+    tutor = settings.model if layer is None else _open_teacher(teacher or settings.teacher)
+
+    data = _split(open_graph(graph).clone().to(target), tutor, settings.seed)
+    if layer is None:
+        return Reasoner(data, _teacher(tutor, data, settings, progress))
+
+    # Rules come first: a fault in them should not wait for the teacher's training.
+    theory = open_rules(rules, graph, data, settings.distinct)
+    options = {"seed": settings.seed}
+    if theory is None:
+        theory = mine_rules(data, seed=settings.seed, **settings.mining)
+    elif len(theory) <= _MOST_RULES_TO_CHAIN:
+        options["hops"] = 2
+    if not theory:
+        logger.warning("no rule was found, so nothing can be proved; the graph needs more facts")
+    trained = _teacher(tutor, data, settings, progress)
+    with _seeded(settings.seed, target):
+        student = Student(data, theory, trained, layer, **(options | settings.student))
+        reasoner = Reasoner(data, student)
+        if theory:
+            train(student, data, name=reasoner.name, progress=progress)
+    return reasoner
+
+
+def mine(
+    graph: GraphSource,
+    *,
+    seed: int | None = None,
+    device: str | None = None,
+    config: Config | None = None,
+    **options: int | float | None,
+) -> list[Rule]:
+    """The rules of a graph's evidence; `options` that are not None win over `config`."""
+    settings = gather_settings(config, seed=seed, device=device)
+    given = {name: value for name, value in options.items() if value is not None}
+    data = open_graph(graph).clone().to(open_device(settings.device))
+    return mine_rules(data, seed=settings.seed, **(settings.mining | given))
+
+
+def _student_layer(model: str | type) -> type[RuleConv] | None:
+    if isinstance(model, type):
+        if not issubclass(model, RuleConv):
+            raise InputError(f"{model.__name__} is not a subclass of RuleConv")
+        return model
+    if model not in STUDENT_LAYERS and model not in EMBEDDING_MODELS:
+        raise unknown_name("model", model, [*STUDENT_LAYERS, *EMBEDDING_MODELS])
+    return STUDENT_LAYERS.get(model)
+
+
+def _open_teacher(source: StrPath | Teacher | Reasoner) -> str | Teacher | Reasoner:
+    if isinstance(source, Teacher | Reasoner):
+        return source
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"a {type(source).__name__} is no teacher; wrap it in an adapter")
+    if isinstance(source, str) and source in EMBEDDING_MODELS:
+        return source
+    if not os.path.exists(source):
+        raise unknown_name("teacher or folder", str(source), EMBEDDING_MODELS)
+    return load(source)
+
+
+def _split(graph: KnowledgeGraph, teacher: str | Teacher | Reasoner, seed: int) -> KnowledgeGraph:
+    if graph.num_edges == 0:
+        raise InputError("the graph has no facts")
+    if len(graph.valid_triples) == 0 and not graph.borrowed_splits:
+        splits = ["valid"] if len(graph.test_triples) else ["valid", "test"]
+        # A trained teacher has seen some of the facts: hold out the others, as it did.
+        trained = teacher.model if isinstance(teacher, Reasoner) else teacher
+        seen = None if isinstance(trained, str) else _same_names(trained.graph, graph)
+        graph = hold_out(graph, splits, seed, trained_on=seen)
+    logger.info(
+        "%d entities, %d relations; %d facts for training, %d for validation, %d for testing",
+        *(graph.num_entities, graph.num_relations, graph.num_edges),
+        *(len(graph.valid_triples), len(graph.test_triples)),
+    )
+    return graph
+
+
+def _same_names(theirs: KnowledgeGraph, ours: KnowledgeGraph) -> KnowledgeGraph:
+    if (theirs.entity_names, theirs.relation_names) != (ours.entity_names, ours.relation_names):
+        raise InputError("the teacher was trained on a graph with other entities or relations")
+    return theirs.clone().to(ours.device)
+
+
+def _teacher(
+    source: str | Teacher | Reasoner, graph: KnowledgeGraph, settings: Settings, progress: bool
+) -> Teacher:
+    if isinstance(source, str):
+        with _seeded(settings.seed, graph.device):
+            model = EMBEDDING_MODELS[source](graph, **settings.embedding)
+            train(model, graph, name=source, progress=progress)
+        return model
+    teacher = source.teacher if isinstance(source, Reasoner) else source
+    if teacher is None:
+        raise InputError("that reasoner was saved without its teacher")
+    held_out = torch.cat([graph.valid_triples, graph.test_triples])
+    if leaked := int(_same_names(teacher.graph, graph).contains(held_out).sum()):
+        raise InputError(f"the teacher was trained on {leaked} of this graph's held-out facts")
+    calibrate(teacher.to(graph.device), graph)
+    return teacher
+
+
+@contextmanager
+def _seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seeds torch for one stage, and leaves the caller's random state as it was."""
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        yield

@@ -1,0 +1,236 @@
+"""A trained model with its names and its evidence."""
+
+import dataclasses
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from os import PathLike
+from typing import Literal
+
+import torch
+
+from kgreason.data import FactIndex, KnowledgeGraph, NamedTriple, Queries
+from kgreason.errors import InputError, unknown_name
+from kgreason.evaluation import Evaluator, Metrics
+from kgreason.io import NamedQuery, clean_name, read_triples
+from kgreason.io.text import StrPath
+from kgreason.logic import Rule
+from kgreason.models import LinkPredictor, Teacher
+from kgreason.models.students import Student
+from kgreason.nn import RuleConv
+from kgreason.pipeline import folder, serial
+from kgreason.pipeline.answers import Answer, answer_batch
+from kgreason.pipeline.settings import open_device
+from kgreason.pipeline.sources import GraphSource, open_graph
+
+logger = logging.getLogger(__name__)
+
+_QUERIES_AT_ONCE = 64
+
+
+class Reasoner:
+    """Answers queries by name. `kgreason.fit` and `kgreason.load` return one.
+
+    Attributes:
+        graph: the graph as it was split for training.
+        model: reasons from the training split alone.
+    """
+
+    def __init__(self, graph: KnowledgeGraph, model: LinkPredictor) -> None:
+        self.graph = graph
+        self.model = model.eval()
+
+    @property
+    def name(self) -> str:
+        return serial.model_name(self.model)
+
+    @property
+    def teacher(self) -> Teacher | None:
+        """A student's teacher, or the model itself if it is an embedding model."""
+        if isinstance(self.model, Student):
+            return self.model.teacher
+        return self.model if isinstance(self.model, Teacher) else None
+
+    @cached_property
+    def evidence(self) -> KnowledgeGraph:
+        """What answers rest on: the training split, and any facts that `fit` itself held out."""
+        return self.graph.with_borrowed_facts()
+
+    def ask(
+        self,
+        head: str | None = None,
+        relation: str | None = None,
+        tail: str | None = None,
+        *,
+        top: int = 10,
+        proofs: int = 1,
+        fallback: bool = False,
+    ) -> list[Answer]:
+        """The best answers that the evidence does not have yet, best first.
+
+        With both `head` and `tail`, the answer is about that one triple, known or not.
+
+        Args:
+            proofs: the most proofs for each answer.
+            fallback: fill the list up with the teacher's guesses, which have no proof.
+        """
+        if relation is None:
+            raise InputError("a query needs a relation")
+        (answers,) = self.ask_all(
+            [(head, relation, tail)], top=top, proofs=proofs, fallback=fallback
+        )
+        if isinstance(answers, InputError):
+            raise answers
+        return answers
+
+    def ask_all(
+        self,
+        queries: Sequence[NamedQuery],
+        *,
+        top: int = 10,
+        proofs: int = 1,
+        fallback: bool = False,
+    ) -> Iterator[list[Answer] | InputError]:
+        """One result for each of `queries`, in order: its answers, or why it cannot be asked."""
+        if top < 1 or proofs < 0:
+            raise InputError("top must be at least 1, and proofs at least 0")
+        teacher = self.teacher if fallback and self.model.gives_proofs else None
+        if fallback and self.teacher is None:
+            raise InputError("there is no teacher to fall back on for these entities")
+        for start in range(0, len(queries), _QUERIES_AT_ONCE):
+            encoded = [self._encode(query) for query in queries[start : start + _QUERIES_AT_ONCE]]
+            rows = [ids for ids in encoded if isinstance(ids, tuple)]
+            found: Iterator[list[Answer]] = iter(())
+            if rows:
+                batch = Queries(*self.graph.edge_index.new_tensor(rows).T.contiguous())
+                model, index = self._answering
+                found = iter(
+                    answer_batch(model, index, batch, top=top, proofs=proofs, fallback=teacher)
+                )
+            yield from (next(found) if isinstance(ids, tuple) else ids for ids in encoded)
+
+    def evaluate(
+        self,
+        facts: StrPath | Iterable[NamedTriple] | None = None,
+        *,
+        split: Literal["valid", "test"] | None = None,
+        tail_only: bool = False,
+    ) -> Metrics:
+        """The metrics on `facts` (a file or named triples), or else on a held-out `split`.
+
+        The default split is the test facts or, if there are none, the validation facts.
+        """
+        if facts is not None:
+            is_file = isinstance(facts, str | PathLike)
+            graph, triples = self._unknown_facts(read_triples(facts) if is_file else facts)  # type: ignore[arg-type]
+            subject, model = "given facts", self._answering[0]
+        else:
+            split = split or ("test" if len(self.graph.test_triples) else "valid")
+            subject = {"test": "test split", "valid": "validation split"}[split]
+            triples = self.graph[f"{split}_triples"]
+            # A fact that is evidence for answers must not be evidence for its own test.
+            borrowed = split in self.graph.borrowed_splits
+            graph, model = (
+                (self.graph, self.model) if borrowed else (self.evidence, self._answering[0])
+            )
+        teacher = self.teacher if isinstance(self.model, Student) else None
+        metrics = Evaluator(graph, triples, tail_only=tail_only).evaluate(model, teacher)
+        return dataclasses.replace(metrics, protocol=f"{subject}: {metrics.protocol}")
+
+    def rules(self) -> list[tuple[Rule, dict[str, float]]]:
+        """Each rule of a student, with what its layer learned about it."""
+        if not isinstance(self.model, Student):
+            raise InputError(f"{self.name} is an embedding model: it has no rules")
+        learned = {name: values.tolist() for name, values in self.model.layer.learned().items()}
+        return [
+            (rule, {name: values[number] for name, values in learned.items()})
+            for number, rule in enumerate(self.model.rules)
+        ]
+
+    def with_graph(self, source: GraphSource) -> "Reasoner":
+        """The same weights, with the facts of another graph in place of the evidence."""
+        other, ours = open_graph(source).with_borrowed_facts(), self.graph
+        relations, entities = self._ids
+        splits = [other.named(t) for t in (other.triples, other.valid_triples, other.test_triples)]
+        usable = [fact for fact in splits[0] if fact[1] in relations]
+        if not usable:
+            raise InputError("that graph has none of the model's relations")
+        if left_out := len(splits[0]) - len(usable):
+            logger.warning("left out %d facts whose relation the model does not know", left_out)
+        new = sorted({name for head, _, tail in usable for name in (head, tail)} - entities.keys())
+        if new and not self.model.inductive:
+            raise InputError(
+                f"this {self.name} has no embedding for {len(new)} new entities, such as {new[0]!r}"
+            )
+        graph = KnowledgeGraph.from_triples(
+            usable,
+            *splits[1:],
+            types=other.types_by_name() or ours.types_by_name(),
+            entity_names=() if new else ours.entity_names,
+            relation_names=ours.relation_names,
+        ).to(ours.device)
+        return Reasoner(graph, self.model.with_evidence(graph))
+
+    def save(self, path: StrPath) -> None:
+        """Writes the reasoner to the folder `path`, atomically. Other files there are left alone."""
+        folder.write(path, serial.dump(self.graph, self.model))
+
+    @cached_property
+    def _answering(self) -> tuple[LinkPredictor, FactIndex]:
+        model = (
+            self.model.with_evidence(self.evidence) if self.graph.borrowed_splits else self.model
+        )
+        return model.eval(), FactIndex.from_graph(self.evidence)
+
+    @cached_property
+    def _ids(self) -> tuple[dict[str, int], dict[str, int]]:
+        return self.graph.relation_ids(), self.graph.entity_ids()
+
+    def _encode(self, query: NamedQuery) -> tuple[int, int, int, int] | list[Answer] | InputError:
+        """A row of `Queries`; or no answers, for a name that only held-out facts have."""
+        head, relation, tail = query
+        if head is None and tail is None:
+            return InputError("a query needs a head or a tail")
+        (relations, entities), ids = self._ids, []
+        for kind, name, known, unseen in (
+            ("relation", relation, relations, self.graph.unseen_relations),
+            ("entity", head, entities, self.graph.unseen_entities),
+            ("entity", tail, entities, self.graph.unseen_entities),
+        ):
+            if name is not None and name not in known:
+                name = clean_name(str(name))
+                if name in unseen:
+                    return []
+                if name not in known:
+                    return unknown_name(kind, name, known)
+            ids.append(-1 if name is None else known[name])
+        rel, source, target = ids
+        return (target, rel + len(relations), -1, -1) if head is None else (source, rel, target, -1)
+
+    def _unknown_facts(self, facts: Iterable[NamedTriple]) -> tuple[KnowledgeGraph, torch.Tensor]:
+        """The evidence with the names of `facts`, and the ids `[n, 3]` of those that it lacks."""
+        graph, triples = self.evidence.encode(facts)
+        is_new = ~graph.contains(triples)
+        if not is_new.any():
+            raise InputError("all of these facts are in the evidence, so none can be scored")
+        if known := int((~is_new).sum()):
+            logger.warning("%d of these facts are in the evidence and are not scored", known)
+        return graph, triples[is_new]
+
+
+def load(
+    path: StrPath,
+    *,
+    device: str | torch.device = "cpu",
+    layer: type[RuleConv] | None = None,
+    teacher: Teacher | None = None,
+) -> Reasoner:
+    """Opens a saved reasoner. A folder holds no code, so classes of your own are passed in.
+
+    Args:
+        layer: the student's layer, if it is not one of the package's.
+        teacher: the student's teacher, if it was an adapter and the student reads or assumes
+            anything from it.
+    """
+    target = open_device(device)
+    return Reasoner(*serial.restore(folder.read(path), str(path), target, layer, teacher))

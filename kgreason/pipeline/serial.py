@@ -1,0 +1,134 @@
+"""A graph and its model as JSON and safetensors, and back."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError
+from torch import Tensor
+
+from kgreason.data import KnowledgeGraph
+from kgreason.errors import InputError
+from kgreason.logic import Rule
+from kgreason.models import LinkPredictor, Teacher
+from kgreason.models.kge import EMBEDDING_MODELS
+from kgreason.models.students import STUDENT_LAYERS, Student
+from kgreason.nn import RuleConv
+
+_NAMES: dict[type, str] = {cls: name for name, cls in (EMBEDDING_MODELS | STUDENT_LAYERS).items()}
+_GRAPH_TENSORS = ("edge_index", "edge_type", "valid_triples", "test_triples", "entity_type")
+_GRAPH_LISTS = (
+    "entity_names",
+    "relation_names",
+    "unseen_entities",
+    "unseen_relations",
+    "type_names",
+    "borrowed_splits",
+)
+
+
+def model_name(model: LinkPredictor) -> str:
+    """The name on the command line, or the class's name if it is not one of the package's."""
+    cls = type(model.layer) if isinstance(model, Student) else type(model)
+    return _NAMES.get(cls, cls.__name__)
+
+
+def dump(graph: KnowledgeGraph, model: LinkPredictor) -> dict[str, bytes]:
+    weights, rules = model.state_dict(), []
+    description: dict[str, Any] = {"student": None, "teacher": None}
+    teacher: LinkPredictor | None = model
+    if isinstance(model, Student):
+        teacher, rules = model.teacher, model.rules
+        description["student"] = _describe(model)
+    elif type(model) not in _NAMES:
+        raise InputError(f"a {type(model).__name__} cannot be saved as a reasoner")
+    if teacher is not None and type(teacher) in _NAMES:
+        description["teacher"] = _describe(teacher)
+    else:  # Another library's model is for that library to save.
+        weights = {
+            key: value
+            for key, value in weights.items()
+            if not key.startswith("teacher.") or key == "teacher.calibration"
+        }
+    return {
+        "model.json": _json(description),
+        "rules.json": _json([rule.to_json() for rule in rules]),
+        "names.json": _json({key: graph[key] for key in _GRAPH_LISTS if key in graph}),
+        "graph.safetensors": _tensors({key: graph[key] for key in _GRAPH_TENSORS if key in graph}),
+        "weights.safetensors": _tensors(weights),
+    }
+
+
+def restore(
+    parts: Mapping[str, bytes],
+    source: str,
+    device: torch.device,
+    layer: type[RuleConv] | None,
+    teacher: Teacher | None,
+) -> tuple[KnowledgeGraph, LinkPredictor]:
+    """Undoes `dump`. Messages call the folder `source`."""
+    try:
+        description, names = json.loads(parts["model.json"]), json.loads(parts["names.json"])
+        rules = [Rule.from_json(rule) for rule in json.loads(parts["rules.json"])]
+        graph = KnowledgeGraph(**safetensors.torch.load(parts["graph.safetensors"]), **names)
+        weights = safetensors.torch.load(parts["weights.safetensors"])
+        graph = graph.to(device)
+        with torch.random.fork_rng(devices=[]):  # Building a model draws its initial weights.
+            model = _build(description, graph, rules, weights, layer, teacher)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+    except (KeyError, TypeError, ValueError, RuntimeError, SafetensorError) as error:
+        cause = " ".join(str(error).split())
+        raise InputError(f"{source}: the model's parts do not fit together: {cause}") from error
+    return graph, model
+
+
+def _build(
+    description: dict[str, Any],
+    graph: KnowledgeGraph,
+    rules: list[Rule],
+    weights: dict[str, Tensor],
+    layer: type[RuleConv] | None,
+    teacher: Teacher | None,
+) -> LinkPredictor:
+    if saved := description["teacher"]:
+        teacher = EMBEDDING_MODELS[saved["name"]](graph, **saved["options"])
+    elif teacher is None:
+        weights.pop("teacher.calibration", None)
+    elif teacher.graph.entity_names != graph.entity_names:
+        raise InputError("that teacher was trained on a graph with other entities")
+    else:
+        weights = teacher.to(graph.device).state_dict(prefix="teacher.") | weights
+
+    model: LinkPredictor
+    if saved := description["student"]:
+        layer = STUDENT_LAYERS.get(saved["name"], layer)
+        if layer is None:
+            raise InputError(
+                f"the layer {saved['name']!r} is not part of kgreason; "
+                "in Python, pass its class as `layer` to kgreason.load"
+            )
+        model = Student(graph, rules, teacher, layer, **saved["options"])
+    elif teacher is None:
+        raise InputError("the folder describes no model")
+    else:
+        model = teacher
+    model.load_state_dict(weights)
+    return model
+
+
+def _describe(model: LinkPredictor) -> dict[str, Any]:
+    # Every option is written out, so that a change of the defaults leaves saved models alone.
+    return {"name": model_name(model), "options": model.options.model_dump()}
+
+
+def _json(value: Any) -> bytes:
+    return json.dumps(value).encode()
+
+
+def _tensors(tensors: Mapping[str, Tensor]) -> bytes:
+    return safetensors.torch.save(
+        {key: value.to("cpu", copy=True).contiguous() for key, value in tensors.items()}
+    )

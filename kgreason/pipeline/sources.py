@@ -1,0 +1,73 @@
+"""What a GRAPH argument and a `rules` setting refer to."""
+
+import dataclasses
+import logging
+import os
+from collections.abc import Sequence
+from difflib import get_close_matches
+from pathlib import Path
+
+from kgreason.data import KnowledgeGraph
+from kgreason.datasets import BENCHMARKS, Benchmark, generate_family, load_benchmark
+from kgreason.errors import InputError
+from kgreason.grounding import runnable_rules
+from kgreason.io import read_graph, read_rules
+from kgreason.io.text import StrPath
+from kgreason.logic import Rule
+
+logger = logging.getLogger(__name__)
+
+GraphSource = KnowledgeGraph | StrPath
+RuleSource = Sequence[Rule] | StrPath
+
+DEMO = "demo"
+
+
+def open_graph(source: GraphSource) -> KnowledgeGraph:
+    """The graph of a benchmark's name, "demo", a file or a folder."""
+    if isinstance(source, KnowledgeGraph):
+        source.check()
+        return source
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"a {type(source).__name__} is no graph; see KnowledgeGraph.from_triples")
+    name = _built_in_name(source)
+    if name is not None:
+        return generate_family().graph if name == DEMO else load_benchmark(name)
+    if not os.path.exists(source):
+        nearest = get_close_matches(str(source).lower(), BENCHMARKS, n=3)
+        hint = f"nearest: {', '.join(nearest)}" if nearest else "`kgreason datasets` lists them"
+        raise InputError(f"{source}: no such file, folder or benchmark; {hint}")
+    if source in BENCHMARKS:
+        logger.warning("reading ./%s, not the benchmark of that name", source)
+    return read_graph(source)
+
+
+def open_rules(
+    source: RuleSource | None, origin: GraphSource, graph: KnowledgeGraph, distinct: bool | None
+) -> list[Rule] | None:
+    """The given rules that can run on `graph`, which came from `origin`; None means "mine"."""
+    benchmark = _built_in_name(origin)
+    if source is None and benchmark in BENCHMARKS and BENCHMARKS[benchmark].rules_define_task:
+        source = "published"
+    if source is None or source == "mined":
+        return None
+    if source == "published":
+        if benchmark not in BENCHMARKS:
+            raise InputError("only a benchmark, given by its name, has published rules")
+        rules = Benchmark(benchmark).rules()
+    else:
+        rules = read_rules(source) if isinstance(source, str | os.PathLike) else list(source)
+    if distinct is not None:
+        rules = [dataclasses.replace(rule, distinct=distinct) for rule in rules]
+    if not (runnable := runnable_rules(rules, graph)):
+        where = f"{source}: " if isinstance(source, str | os.PathLike) else ""
+        raise InputError(f"{where}none of the {len(rules)} rules can run on this graph")
+    return runnable
+
+
+def _built_in_name(source: GraphSource) -> str | None:
+    """The user's own data wins over a built-in name; a folder of results with that name does not."""
+    if not isinstance(source, str) or source not in (DEMO, *BENCHMARKS):
+        return None
+    path = Path(source)
+    return None if path.is_file() or any(path.glob("[Tt][Rr][Aa][Ii][Nn]*")) else source

@@ -1,0 +1,103 @@
+"""A proof as a tree of boxes, with the conclusion on top."""
+
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from textwrap import wrap
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+from kgreason.errors import InputError
+from kgreason.io.atomic import write_output
+from kgreason.io.text import StrPath
+from kgreason.logic import Proof
+
+FORMATS = (".png", ".svg", ".pdf")
+
+# In inches; the text is monospaced, so its size is known before it is drawn.
+_CHARACTER, _LINE, _GAP = 0.0753, 0.17, 0.4
+_LONGEST_LINE = 100
+_MOST_PIXELS = 20_000
+_STYLES = {
+    "fact": {"facecolor": "#dff0d8", "edgecolor": "#3c763d"},
+    "rule": {"facecolor": "#dbe9f9", "edgecolor": "#2a5d9f"},
+    "assumed": {"facecolor": "#fdf0d0", "edgecolor": "#a66a00", "linestyle": "--"},
+}
+
+
+@dataclass
+class _Subtree:
+    """One step with its labels, and the room that it needs with all that is below it."""
+
+    kind: str
+    atom: list[str]
+    reason: list[str]
+    children: list["_Subtree"]
+
+    def __post_init__(self) -> None:
+        self.children_width: float = sum(child.width for child in self.children)
+        own = _CHARACTER * max(map(len, self.atom + self.reason)) + _GAP
+        self.width: float = max(own, self.children_width)
+        self.own_height: float = _LINE * len(self.atom + self.reason) + _GAP * (
+            1 + bool(self.reason)
+        )
+        self.height: float = self.own_height + max((c.height for c in self.children), default=0)
+
+
+def draw_proof(proof: Proof, path: StrPath | None = None) -> Figure:
+    """Draws `proof`, and saves it if `path` is given: a `.png`, `.svg` or `.pdf` file.
+
+    Facts are green, proved atoms blue, and assumed atoms amber with a dashed edge.
+    """
+    suffix = ".png" if path is None else Path(path).suffix.lower()
+    if suffix not in FORMATS:
+        raise InputError(f"{path}: a drawing's name must end in one of {', '.join(FORMATS)}")
+    tree = _measure(proof)
+    figure = Figure((tree.width, tree.height), dpi=min(150, _MOST_PIXELS / tree.width))
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, tree.width), ylim=(tree.height, 0))
+    axes.set_axis_off()
+    _place(axes, tree, tree.width / 2, _GAP / 2)
+    if path is not None:
+        figure.savefig(image := BytesIO(), format=suffix[1:])
+        write_output(path, image.getvalue())
+    return figure
+
+
+def _measure(proof: Proof) -> _Subtree:
+    note = {"fact": "fact", "rule": f"{proof.score:.3f}", "assumed": f"ASSUMED {proof.score:.3f}"}
+    reason = [] if proof.rule is None else _lines(str(proof.rule))
+    if proof.formula is not None:
+        reason += _lines(f"learned: {proof.formula}")
+    atom = [*_lines(str(proof.atom)), note[proof.kind]]
+    return _Subtree(proof.kind, atom, reason, [_measure(child) for child in proof.children])
+
+
+def _lines(text: str) -> list[str]:
+    return wrap(text, _LONGEST_LINE, break_on_hyphens=False)
+
+
+def _place(axes: Axes, tree: _Subtree, x: float, y: float) -> Text:
+    """Draws `tree` with the middle of its top edge at `x`, `y`; returns its atom's box."""
+
+    def box(lines: list[str], y: float, style: dict[str, str]) -> Text:
+        frame = {"boxstyle": "round,pad=0.45"} | style
+        font = {"family": "monospace", "size": 9}
+        text = "\n".join(lines)
+        return axes.text(x, y, text, font, ha="center", va="top", bbox=frame, parse_math=False)
+
+    def arrow(start: Text, end: Text) -> None:
+        style = {"arrowstyle": "-|>", "color": "#555555", "shrinkA": 5, "shrinkB": 5}
+        axes.annotate("", (0.5, 0), (0.5, 1), xycoords=end, textcoords=start, arrowprops=style)
+
+    atom = box(tree.atom, y, _STYLES[tree.kind])
+    if tree.reason:
+        plain = {"facecolor": "white", "edgecolor": "#999999"}
+        rule = box(tree.reason, y + _LINE * len(tree.atom) + _GAP, plain)
+        arrow(rule, atom)
+        left = x - tree.children_width / 2
+        for child in tree.children:
+            arrow(_place(axes, child, left + child.width / 2, y + tree.own_height), rule)
+            left += child.width
+    return atom
