@@ -2,8 +2,10 @@ import functools
 import os
 
 import pytest
+import torch
 
-from kgreason.datasets import load_benchmark
+import kgreason
+from kgreason.datasets import generate_family, load_benchmark
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -18,3 +20,38 @@ def benchmark_graph():
     if not os.environ.get("KGREASON_MIRROR"):
         pytest.skip("the tests download nothing: set KGREASON_MIRROR to a copy of the benchmarks")
     return functools.cache(load_benchmark)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(scope="session")
+def quick():
+    """Settings that train in a second."""
+    return {
+        "embedding": {"dim": 16, "epochs": 4, "batch_size": 128},
+        "mining": {"max_length": 2, "rules_per_relation": 12},
+        "student": {"epochs": 1},
+    }
+
+
+@pytest.fixture(scope="session")
+def family():
+    return generate_family(48, generations=3).graph
+
+
+@pytest.fixture(scope="session")
+def reasoner(family, quick):
+    return kgreason.fit(family, config=quick)
+
+
+@pytest.fixture(scope="session")
+def write_facts():
+    def write(path, facts):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join("\t".join(fact) + "\n" for fact in facts), encoding="utf-8")
+        return path
+
+    return write

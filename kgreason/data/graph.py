@@ -8,6 +8,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
+from torch_geometric.data.data import DataEdgeAttr, DataTensorAttr
+from torch_geometric.data.storage import GlobalStorage
 
 from kgreason.errors import InputError
 from kgreason.logic import Atom
@@ -239,4 +241,4 @@ def _encode(facts: set[NamedTriple], entities: dict[str, int], relations: dict[s
     return triples[group_rows(triples.unbind(1))[0]]
 
 
-torch.serialization.add_safe_globals([KnowledgeGraph])
+torch.serialization.add_safe_globals([KnowledgeGraph, DataEdgeAttr, DataTensorAttr, GlobalStorage])

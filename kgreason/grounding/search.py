@@ -101,7 +101,7 @@ class Search:
         self.truncated = torch.zeros_like(self.queries.query, dtype=torch.bool)
 
     def solve(self, goals: Goals, depth: int) -> Answers:
-        """Records the ground rules of all proofs of `goals` up to `depth`; returns what they prove."""
+        """Records the ground rules of `goals`' proofs up to `depth`; returns what they prove."""
         goal, node = self.trie.roots(goals.entity, goals.rel)
         frontier = _Frontier(goal, node, goals.entity[goal, None], goal.new_empty(len(goal), 0))
         found = [(goal[:0], goal[:0], goal[:0], goal.new_empty(0, self.trie.width))]

@@ -1,7 +1,19 @@
 """Atoms, rules and proofs, by name and in plain Python."""
 
 from kgreason.logic.atom import Atom, Term, Variable, quote
+from kgreason.logic.checker import InvalidProof, check_proof
 from kgreason.logic.proof import Proof
 from kgreason.logic.rule import MAX_BODY_ATOMS, Measures, Rule
 
-__all__ = ["MAX_BODY_ATOMS", "Atom", "Measures", "Proof", "Rule", "Term", "Variable", "quote"]
+__all__ = [
+    "MAX_BODY_ATOMS",
+    "Atom",
+    "InvalidProof",
+    "Measures",
+    "Proof",
+    "Rule",
+    "Term",
+    "Variable",
+    "check_proof",
+    "quote",
+]

@@ -1,6 +1,7 @@
 """Every model, behind `LinkPredictor`."""
 
+from kgreason.models.adapters import PyGTeacher, PyKEENTeacher
 from kgreason.models.base import LinkPredictor, TrainingOptions
 from kgreason.models.teacher import Teacher
 
-__all__ = ["LinkPredictor", "Teacher", "TrainingOptions"]
+__all__ = ["LinkPredictor", "PyGTeacher", "PyKEENTeacher", "Teacher", "TrainingOptions"]

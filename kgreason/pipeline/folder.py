@@ -40,7 +40,7 @@ def write(path: StrPath, parts: Mapping[str, bytes]) -> None:
     """Saves `parts`, by names such as "rules.json", then removes those of the earlier save."""
     check_destination(path)
     folder = Path(path)
-    earlier = _read_manifest(folder) if (folder / MANIFEST).exists() else {}
+    earlier = _parts_in(folder)
     digests = {part: hashlib.sha256(content).hexdigest() for part, content in parts.items()}
     manifest = {"format": FORMAT, "version": VERSION, "parts": digests}
     try:
@@ -49,9 +49,11 @@ def write(path: StrPath, parts: Mapping[str, bytes]) -> None:
             replace_file(_file(folder, part, digests[part]), content)
         replace_file(folder / MANIFEST, json.dumps(manifest, indent=2).encode() + b"\n")
     except OSError as error:
-        _remove(folder, digests, keep=earlier)
         raise InputError(f"{path}: cannot be saved: {error.strerror}") from error
-    _remove(folder, earlier, keep=digests)
+    finally:  # However this ended, the manifest says which parts are in use.
+        current = _parts_in(folder)
+        _remove(folder, earlier, keep=current)
+        _remove(folder, digests, keep=current)
 
 
 def read(path: StrPath) -> dict[str, bytes]:
@@ -70,6 +72,10 @@ def read(path: StrPath) -> dict[str, bytes]:
         if hashlib.sha256(parts[part]).hexdigest() != digest:
             raise InputError(f"{file}: the model is damaged: this file was cut or changed")
     return parts
+
+
+def _parts_in(folder: Path) -> dict[str, str]:
+    return _read_manifest(folder) if os.path.exists(folder / MANIFEST) else {}
 
 
 def _read_manifest(folder: Path) -> dict[str, str]:

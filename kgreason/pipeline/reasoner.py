@@ -121,8 +121,8 @@ class Reasoner:
         The default split is the test facts or, if there are none, the validation facts.
         """
         if facts is not None:
-            is_file = isinstance(facts, str | PathLike)
-            graph, triples = self._unknown_facts(read_triples(facts) if is_file else facts)  # type: ignore[arg-type]
+            named = read_triples(facts) if isinstance(facts, str | PathLike) else facts
+            graph, triples = self._unknown_facts(named)
             subject, model = "given facts", self._answering[0]
         else:
             split = split or ("test" if len(self.graph.test_triples) else "valid")
@@ -172,7 +172,7 @@ class Reasoner:
         return Reasoner(graph, self.model.with_evidence(graph))
 
     def save(self, path: StrPath) -> None:
-        """Writes the reasoner to the folder `path`, atomically. Other files there are left alone."""
+        """Writes to the folder `path`, atomically. Other files there are left alone."""
         folder.write(path, serial.dump(self.graph, self.model))
 
     @cached_property

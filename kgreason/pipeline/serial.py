@@ -72,7 +72,7 @@ def restore(
     try:
         description, names = json.loads(parts["model.json"]), json.loads(parts["names.json"])
         rules = [Rule.from_json(rule) for rule in json.loads(parts["rules.json"])]
-        graph = KnowledgeGraph(**safetensors.torch.load(parts["graph.safetensors"]), **names)
+        graph = KnowledgeGraph(**names | safetensors.torch.load(parts["graph.safetensors"]))
         weights = safetensors.torch.load(parts["weights.safetensors"])
         graph = graph.to(device)
         with torch.random.fork_rng(devices=[]):  # Building a model draws its initial weights.

@@ -46,7 +46,7 @@ def open_rules(
     source: RuleSource | None, origin: GraphSource, graph: KnowledgeGraph, distinct: bool | None
 ) -> list[Rule] | None:
     """The given rules that can run on `graph`, which came from `origin`; None means "mine"."""
-    benchmark = _built_in_name(origin)
+    benchmark = _built_in_name(origin) or ""
     if source is None and benchmark in BENCHMARKS and BENCHMARKS[benchmark].rules_define_task:
         source = "published"
     if source is None or source == "mined":
@@ -66,7 +66,7 @@ def open_rules(
 
 
 def _built_in_name(source: GraphSource) -> str | None:
-    """The user's own data wins over a built-in name; a folder of results with that name does not."""
+    """The user's own data wins over a built-in name; a folder of results does not."""
     if not isinstance(source, str) or source not in (DEMO, *BENCHMARKS):
         return None
     path = Path(source)

@@ -22,7 +22,8 @@ def scatter_max(values: Tensor, group: Tensor, num_groups: int) -> tuple[Tensor,
     Returns:
         The maxima and the winners, both `[num_groups]`.
     """
-    ordered = values.detach().nan_to_num(nan=torch.inf, posinf=torch.inf, neginf=-torch.inf)
+    # +inf becomes the largest finite number, to leave room for NaN above it.
+    ordered = values.detach().nan_to_num(nan=torch.inf, neginf=-torch.inf)
     peak = ordered.new_full((num_groups,), -torch.inf)
     if torch_scatter is None:
         peak.scatter_reduce_(0, group, ordered, "amax")

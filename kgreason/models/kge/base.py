@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, embedding, softplus
 
 from kgreason.data import KnowledgeGraph, Queries
+from kgreason.errors import InputError
 from kgreason.models.base import TrainingOptions
 from kgreason.models.teacher import Teacher
 from kgreason.utils import group_rows
@@ -21,6 +22,7 @@ class EmbeddingOptions(TrainingOptions):
     Attributes:
         dim: the rank; a complex model has twice as many real numbers per entity.
         regularization: the weight of the model's penalty.
+        relation_prediction: the weight of `relation_loss`, for the models that have one.
         objective: softmax cross-entropy, or the logistic loss on a few corruptions of each fact.
         negatives: wrong answers drawn for a batch (softmax) or for each fact (logistic). With
             None, the softmax runs over all entities.
@@ -28,9 +30,15 @@ class EmbeddingOptions(TrainingOptions):
 
     dim: PositiveInt = 100
     regularization: NonNegativeFloat = 0.0
+    relation_prediction: NonNegativeFloat = 0.0
     objective: Literal["softmax", "logistic"] = "softmax"
     negatives: PositiveInt | None = None
     optimizer: Literal["adagrad", "adam"] = "adagrad"
+
+
+def is_sparse(graph: KnowledgeGraph) -> bool:
+    """Whether an entity has so few facts that its vector needs large steps and a firm penalty."""
+    return graph.num_edges < 4 * graph.num_entities
 
 
 class EmbeddingModel(Teacher):
@@ -59,6 +67,7 @@ class EmbeddingModel(Teacher):
             "batch_size": min(max(queries // 100, 32), 1024),
             "negatives": 1024 if graph.num_entities > 4096 else None,
             "patience": 10 if queries < 30_000 else 4,
+            "learning_rate": 0.3 if is_sparse(graph) else 0.1,
         }
 
     def make_tables(self, entity_width: int, relation_width: int, scale: float = 1e-3) -> None:
@@ -87,6 +96,10 @@ class EmbeddingModel(Teacher):
     def penalty(self, head: Tensor, rel: Tensor, tail: Tensor) -> Tensor:
         """N3, summed over a batch's rows of the tables, each `[batch, width]`."""
         return torch.cat([head, rel, tail], dim=1).abs().pow(3).sum()
+
+    def relation_loss(self, head: Tensor, rel: Tensor, tail: Tensor) -> Tensor:
+        """The error in telling the ids `rel` `[batch]` from `head` and `tail` `[batch, width]`."""
+        raise InputError(f"{type(self).__name__} does not support the setting relation_prediction")
 
     def score_all(self, head: Tensor, rel: Tensor) -> Tensor:
         return self.match(self._query_of(head, rel), self.entity)
@@ -123,6 +136,8 @@ class EmbeddingModel(Teacher):
             # Each draw stands for its share of all entities.
             rivals = rivals.logsumexp(dim=1) + math.log(self.graph.num_entities / drawn)
             error = softplus(rivals - right).mean()
+        if options.relation_prediction:
+            error = error + options.relation_prediction * self.relation_loss(head, batch.rel, tail)
         return error + options.regularization * self.penalty(head, rel, tail) / size
 
     def optimizer(self) -> torch.optim.Optimizer:

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from kgreason.data import KnowledgeGraph
-from kgreason.models.kge.base import EmbeddingModel
+from kgreason.models.kge.bilinear import BilinearModel
 
 
-class ComplEx(EmbeddingModel):
+class ComplEx(BilinearModel):
     """From "Complex Embeddings for Simple Link Prediction" (Trouillon et al., 2016).
 
     The score is `Re⟨h, r, conj(t)⟩` over complex vectors, each stored as its real half, then its
@@ -20,12 +20,12 @@ class ComplEx(EmbeddingModel):
         super().__init__(graph, **options)
         self.make_tables(2 * self.options.dim, 2 * self.options.dim)
 
-    @classmethod
-    def defaults(cls, graph: KnowledgeGraph) -> dict[str, Any]:
-        return super().defaults(graph) | {"regularization": 0.01}
-
     def query(self, head: Tensor, rel: Tensor) -> Tensor:
         return complex_product(head, rel)
+
+    def pair(self, head: Tensor, tail: Tensor) -> Tensor:
+        real, imaginary = head.chunk(2, dim=-1)
+        return complex_product(torch.cat([real, -imaginary], dim=-1), tail)
 
     def compose(self, query: Tensor, tail: Tensor) -> Tensor:
         real, imaginary = (query * tail).chunk(2, dim=-1)

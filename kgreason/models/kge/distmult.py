@@ -5,10 +5,10 @@ from typing import Any
 from torch import Tensor
 
 from kgreason.data import KnowledgeGraph
-from kgreason.models.kge.base import EmbeddingModel
+from kgreason.models.kge.bilinear import BilinearModel
 
 
-class DistMult(EmbeddingModel):
+class DistMult(BilinearModel):
     """From "Embedding Entities and Relations for Learning and Inference in Knowledge Bases".
 
     Yang et al., 2015. The atom embedding is `h ⊙ r ⊙ t`, and the score is its sum.
@@ -24,3 +24,6 @@ class DistMult(EmbeddingModel):
 
     def query(self, head: Tensor, rel: Tensor) -> Tensor:
         return head * rel
+
+    def pair(self, head: Tensor, tail: Tensor) -> Tensor:
+        return head * tail

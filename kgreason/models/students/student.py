@@ -142,7 +142,7 @@ class Student(LinkPredictor):
 
     def predict(self, head: Tensor, rel: Tensor, hide: Tensor | None = None) -> Tensor:
         row, entity = self.grounder.index.neighbors(head, rel, hide)
-        parts = [(row, entity, torch.ones_like(row, dtype=torch.double))]
+        parts: list[tuple[Tensor, ...]] = [(row, entity, torch.ones_like(row, dtype=torch.double))]
         for rows, network in self._networks(head, rel, hide):
             last = self._reason(network)[1][-1]
             proved = last.winner[network.answer_index] >= 0

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -49,18 +47,18 @@ def test_a_failed_write_leaves_the_earlier_file_whole(tmp_path, monkeypatch):
     path = tmp_path / "rules.pl"
     write_rules([AUNT], path)
 
-    def fill_the_disk(self, data):
-        self.write_text("aunt(")
+    def fill_the_disk(descriptor):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    monkeypatch.setattr("os.fsync", fill_the_disk)
     with pytest.raises(InputError, match=r"rules\.pl: cannot be written: No space"):
         write_rules([], path)
     assert read_rules(path) == [AUNT]
     assert list(tmp_path.iterdir()) == [path]
 
 
-@pytest.mark.parametrize("name", [".", "absent/rules.pl"])
+@pytest.mark.parametrize("name", [".", "file/rules.pl"])
 def test_an_impossible_path_is_an_input_error(tmp_path, name):
+    (tmp_path / "file").touch()
     with pytest.raises(InputError, match="cannot be written"):
         write_rules([AUNT], tmp_path / name)

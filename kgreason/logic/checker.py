@@ -1,0 +1,41 @@
+"""Checks a proof against the facts, knowing nothing of the model that made it."""
+
+from collections.abc import Container
+
+from kgreason.logic.atom import Term, Variable
+from kgreason.logic.proof import Proof
+
+
+class InvalidProof(ValueError):
+    """A step of a proof does not hold."""
+
+
+def check_proof(
+    proof: Proof, facts: Container[tuple[Term, str, Term]], *, allow_assumed: bool = False
+) -> None:
+    """Raises `InvalidProof` unless each leaf is in `facts` and each step instantiates its rule."""
+    for step in proof.walk():
+        if step.kind == "rule":
+            _check_rule_step(step)
+        elif step.children:
+            raise InvalidProof(f"{step.atom} is a leaf, but has children")
+        elif step.kind == "fact" and step.atom not in facts:
+            raise InvalidProof(f"{step.atom} is not a fact")
+        elif step.kind == "assumed" and not allow_assumed:
+            raise InvalidProof(f"{step.atom} is only assumed")
+
+
+def _check_rule_step(step: Proof) -> None:
+    rule = step.rule
+    if rule is None or not step.children or len(step.children) != len(rule.body):
+        raise InvalidProof(f"{step.atom} needs a rule, and one child for each of its body atoms")
+    binding: dict[Term, Term] = {name: name for name in rule.constants}
+    atoms = (step.atom, *(child.atom for child in step.children))
+    for pattern, atom in zip((rule.head, *rule.body), atoms, strict=True):
+        if pattern.relation != atom.relation or any(
+            isinstance(entity, Variable) or binding.setdefault(term, entity) != entity
+            for term, entity in zip(pattern.terms, atom.terms, strict=True)
+        ):
+            raise InvalidProof(f"{atom} does not match {pattern} in {rule}")
+    if rule.distinct and len(set(binding.values())) < len(binding):
+        raise InvalidProof(f"{step.atom} binds one entity to two terms of {rule}")

@@ -1,0 +1,33 @@
+"""What the models whose score is linear in each of h, r and t share."""
+
+from abc import abstractmethod
+from typing import Any
+
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from kgreason.data import KnowledgeGraph
+from kgreason.models.kge.base import EmbeddingModel, is_sparse
+
+
+class BilinearModel(EmbeddingModel):
+    """Also learns to tell which relation joins two entities, which is one more matrix product.
+
+    From "Relation Prediction as an Auxiliary Training Objective" (Chen et al., 2021).
+    """
+
+    @classmethod
+    def defaults(cls, graph: KnowledgeGraph) -> dict[str, Any]:
+        own = {"regularization": 0.02, "relation_prediction": 1.0}
+        if is_sparse(graph):
+            own = {"regularization": 0.1}
+        elif graph.num_entities <= 1000:  # Few vectors have to hold many facts.
+            own["dim"] = 200
+        return super().defaults(graph) | own
+
+    @abstractmethod
+    def pair(self, head: Tensor, tail: Tensor) -> Tensor:
+        """The vector whose dot product with a relation is the score; all are `[n, width]`."""
+
+    def relation_loss(self, head: Tensor, rel: Tensor, tail: Tensor) -> Tensor:
+        return cross_entropy(self.pair(head, tail) @ self.relation.T, rel)

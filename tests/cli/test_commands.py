@@ -1,0 +1,138 @@
+import json
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from kgreason.cli import main
+from kgreason.io import read_rules
+
+QUICK = """
+embedding = {dim = 16, epochs = 3, batch_size = 128}
+mining = {max_length = 2, rules_per_relation = 12}
+student = {epochs = 1}
+"""
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch, reasoner, family, write_facts):
+    """Runs a command in a folder that has `model`, `data` and `quick.toml`."""
+    monkeypatch.chdir(tmp_path)
+    reasoner.save("model")
+    write_facts(tmp_path / "data/train.txt", family.named(family.triples))
+    write_facts(tmp_path / "data/valid.txt", family.named(family.valid_triples))
+    (tmp_path / "quick.toml").write_text(QUICK)
+
+    def run(command, status=0):
+        with pytest.raises(SystemExit) as stop:
+            main(shlex.split(command))
+        output = capsys.readouterr()
+        assert stop.value.code == status, output.err
+        return output
+
+    return run
+
+
+def test_fit_without_a_test_split_then_evaluate_a_file(run, family, write_facts, tmp_path):
+    fitted = run("fit data --out out --config quick.toml")
+    assert "validation split" in fitted.out
+    assert "epoch" in fitted.err
+    assert "epoch" not in fitted.out
+    write_facts(tmp_path / "test.txt", family.named(family.test_triples))
+    metrics = json.loads(run("evaluate out test.txt --json").out)
+    assert metrics.keys() >= {"mrr", "hits@1", "hits@3", "hits@10", "queries", "protocol"}
+    assert metrics["queries"] == 2 * len(family.test_triples)
+    assert metrics["mrr"] > 0.8
+
+
+def test_predict_prints_one_json_line_for_each_query(run, reasoner, family, write_facts, tmp_path):
+    head, relation, tail = family.named(family.test_triples)[0]
+    queries = [(head, relation, "?"), ("nobody", relation, "?"), ("?", relation, tail)]
+    write_facts(tmp_path / "queries.tsv", queries)
+    output = run("predict model --queries queries.tsv --top 2 --json")
+    first, unknown, last = map(json.loads, output.out.splitlines())
+    answers = [answer.to_json() for answer in reasoner.ask(head, relation, top=2)]
+    assert first == {"query": [head, relation, None], "answers": answers}
+    assert list(answers[0]) == ["entity", "score", "proofs"]
+    assert (unknown["answers"], last["query"]) == ([], [None, relation, tail])
+    assert "query 2: unknown entity 'nobody'" in output.err
+
+
+def test_predict_shows_a_tree_and_draws_it(run, family, tmp_path):
+    head, relation, tail = family.named(family.test_triples)[0]
+    output = run(f"predict model --head {head} --relation {relation} --tail {tail} --draw p.svg")
+    assert f"1. {tail}  score" in output.out
+    assert "└── " in output.out
+    assert "<svg" in (tmp_path / "p.svg").read_text()
+
+
+def test_mined_rules_can_be_edited_and_used(run, tmp_path):
+    for _ in range(2):
+        run("mine data --out new/rules.pl --config quick.toml")
+    lines = (tmp_path / "new/rules.pl").read_text().splitlines()
+    assert "support" in lines[1]
+    (tmp_path / "few.pl").write_text("\n".join(lines[:4]))
+    run("fit data --out out --rules few.pl --config quick.toml")
+    listed = run("rules out").out.splitlines()
+    assert listed[0].split()[0] == "gate"
+    assert sorted(line.split("  ")[-1].strip() for line in listed[1:]) == sorted(
+        map(str, read_rules(tmp_path / "few.pl"))
+    )
+
+
+def test_names_stay_text_in_a_terminal(run, family, write_facts, tmp_path):
+    facts = [
+        (f"[red]{h}\x1b[2J", r, f"[red]{t}\x1b[2J") for h, r, t in family.named(family.triples)
+    ]
+    write_facts(tmp_path / "odd.tsv", facts)
+    head, relation, _ = facts[0]
+    output = run(f"predict model --graph odd.tsv --head '{head}' --relation {relation}").out
+    output += run(f"predict model --head '{head}' --relation aunt", status=2).err
+    assert "\x1b" not in output
+    assert "[red]" in output
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit ragged.tsv --out model", "ragged.tsv, line 2"),
+        ("fit empty.tsv --out model", "empty.tsv"),
+        ("fit famly --out model", "nearest: family"),
+        ("fit data --out ragged.tsv", "is not a folder"),
+        ("fit data --out model --rules ragged.tsv", "ragged.tsv, line 1"),
+        ("fit data --out model --config ragged.tsv", "not valid TOML"),
+        ("mine data --out data/train.txt", "will not be overwritten"),
+        ("predict model --head x --relation ant", "unknown relation 'ant'; nearest: 'aunt'"),
+        ("predict model --relation aunt", "--head or --tail"),
+        ("predict data --head x --relation aunt", "not a saved reasoner"),
+        ("evaluate model data/train.txt", "all of these facts are in the evidence"),
+        ("rules model --relation ant", "nearest: 'aunt'"),
+    ],
+)
+def test_a_mistake_gives_one_message_and_changes_no_file(run, command, message, tmp_path):
+    (tmp_path / "ragged.tsv").write_text("a\tr\tb\na\tr\nb\tr\tc\n")
+    (tmp_path / "empty.tsv").touch()
+    before = {file: file.read_bytes() for file in tmp_path.rglob("*.*")}
+    output = run(command, status=2)
+    assert output.out == ""
+    assert output.err.count("error: ") == 1
+    assert message in output.err.splitlines()[-1]
+    assert {file: file.read_bytes() for file in tmp_path.rglob("*.*")} == before
+
+
+def test_datasets(run):
+    assert "40,943" in run("datasets").out
+
+
+def test_the_demo_proves_its_answers(run):
+    output = run("demo").out
+    assert output.count("  1. ") == 3
+    assert "└── " in output
+
+
+def test_help_does_not_import_torch():
+    command = [sys.executable, "-X", "importtime", "-m", "kgreason", "--help"]
+    output = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "predict" in output.stdout
+    assert "torch" not in output.stderr

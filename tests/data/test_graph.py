@@ -1,0 +1,65 @@
+import pytest
+import torch
+
+from kgreason.data import FactIndex, KnowledgeGraph, hold_out
+from kgreason.errors import InputError
+from tests.oracles import facts_of, random_graph
+
+
+def test_held_out_facts_are_no_edges_and_overlap_does_not_score(caplog):
+    train, test = facts_of("a r b, a r b, b r c"), facts_of("a r b, c s new")
+    graph = KnowledgeGraph.from_triples(train, facts_of("a r c"), test)
+    assert graph.named(graph.triples) == facts_of("a r b, b r c")
+    assert graph.named(graph.test_triples) == facts_of("c s new")
+    assert (graph.entity_names, graph.unseen_entities) == (["a", "b", "c"], ["new"])
+    assert "1 test facts are also in an earlier split" in caplog.text
+
+
+def test_a_relation_named_like_an_inverse_is_just_a_relation():
+    graph = KnowledgeGraph.from_triples(facts_of("a r b, b r_inverse c"))
+    b = torch.tensor([1] * 4)
+    row, reached = FactIndex.from_graph(graph).neighbors(b, torch.arange(4))
+    assert (row.tolist(), reached.tolist()) == ([1, 2], [2, 0])
+
+
+@pytest.mark.parametrize(
+    ("edges", "types", "message"),
+    [
+        ([[0], [7]], [0], "entity id 7 is out of range"),
+        ([[0], [1]], [-1], "relation id -1 is out of range"),
+        ([[0, 0], [1, 1]], [0, 0], "occurs twice"),
+        ([[0], [1]], [0, 0], "shape"),
+    ],
+)
+def test_bad_tensors_are_named(edges, types, message):
+    with pytest.raises(InputError, match=message):
+        KnowledgeGraph(torch.tensor(edges), torch.tensor(types), ["a", "b"], ["r"])
+
+
+def test_it_loads_with_weights_only(tmp_path):
+    graph = random_graph(0)
+    torch.save(graph, tmp_path / "graph.pt")
+    loaded = torch.load(tmp_path / "graph.pt", weights_only=True)
+    assert loaded.named(loaded.triples) == graph.named(graph.triples)
+
+
+def test_a_split_depends_on_the_facts_and_the_seed_alone():
+    source = random_graph(0, entities=30, facts=200)
+    facts = source.named(source.triples)
+    first, reordered, reseeded = (
+        hold_out(KnowledgeGraph.from_triples(rows), ["valid", "test"], seed)
+        for rows, seed in [(facts, 0), (facts[::-1], 0), (facts, 1)]
+    )
+    held_out = [graph.named(graph.test_triples) for graph in (first, reordered, reseeded)]
+    assert held_out[0] == held_out[1] != held_out[2]
+    assert len(first.valid_triples) == len(first.test_triples) == len(facts) // 10
+    assert not first.contains(torch.cat([first.valid_triples, first.test_triples])).any()
+    assert sorted(first.named(first.with_borrowed_facts().triples)) == sorted(facts)
+
+
+def test_a_sparse_graph_gives_up_only_what_it_can_and_says_so(caplog):
+    pairs = [(f"a{i}", "r", f"b{i}") for i in range(40)]
+    graph = hold_out(KnowledgeGraph.from_triples([*pairs, ("a0", "r", "b1")]), ["valid"])
+    assert len(graph.edge_index.unique()) == graph.num_entities
+    assert len(graph.valid_triples) <= 1
+    assert "of the 41 facts can be held out" in caplog.text

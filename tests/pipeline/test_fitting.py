@@ -1,0 +1,111 @@
+import pytest
+import torch
+from torch.testing import assert_close
+
+import kgreason
+from kgreason.data import KnowledgeGraph
+from kgreason.errors import InputError
+from tests.oracles import facts_of, rules_of
+
+
+def test_the_student_proves_held_out_facts(reasoner):
+    metrics = reasoner.evaluate()
+    assert metrics.mrr > 0.8
+    assert metrics.proved >= metrics.hits[1] > 0.7
+    assert metrics.protocol.startswith("test split")
+
+
+def test_the_seed_decides_the_weights_and_the_test_split_does_not(reasoner, family, quick):
+    state = torch.get_rng_state()
+    untested = kgreason.fit(family.replace(test_triples=family.test_triples[:0]), config=quick)
+    assert torch.equal(torch.get_rng_state(), state)
+    assert_close(untested.model.state_dict(), reasoner.model.state_dict(), rtol=0, atol=1e-5)
+    reseeded = kgreason.fit(family, seed=1, config=quick)
+    assert not torch.allclose(reseeded.teacher.entity, reasoner.teacher.entity)
+
+
+def test_one_file_is_split_for_the_metrics_but_all_of_it_is_evidence(
+    family, quick, write_facts, tmp_path
+):
+    facts = family.named(family.triples)
+    kgreason.fit(write_facts(tmp_path / "facts.tsv", facts), config=quick).save(tmp_path / "out")
+    reasoner = kgreason.load(tmp_path / "out")
+    assert reasoner.evaluate().queries == 2 * (len(facts) // 10)
+    assert 0.5 < reasoner.evaluate().mrr < 1
+    assert sorted(reasoner.evidence.named(reasoner.evidence.triples)) == sorted(facts)
+    for head, relation, tail in reasoner.graph.named(reasoner.graph.test_triples)[:10]:
+        assert tail not in [answer.entity for answer in reasoner.ask(head, relation, top=99)]
+
+
+def test_a_saved_teacher_is_reused_and_never_tested_on_what_it_saw(
+    family, quick, write_facts, tmp_path
+):
+    file = write_facts(tmp_path / "facts.tsv", family.named(family.triples))
+    teacher = kgreason.fit(file, model="distmult", seed=1, config=quick)
+    teacher.save(tmp_path / "teacher")
+    student = kgreason.fit(file, teacher=tmp_path / "teacher", seed=2, config=quick)
+    assert torch.equal(student.teacher.entity, teacher.model.entity)
+    assert len(student.graph.test_triples) > 0
+    assert not teacher.graph.contains(student.graph.test_triples).any()
+
+
+@pytest.mark.parametrize("facts", ["a r b", "a r a", "a r b, b r a, a s b, b s a, b r c"])
+@pytest.mark.parametrize("model", ["g-rcbm", "i-dcr", "conve"])
+def test_a_tiny_graph_trains_saves_and_answers(facts, model, quick, tmp_path):
+    graph = KnowledgeGraph.from_triples(facts_of(facts))
+    kgreason.fit(graph, model=model, config=quick).save(tmp_path)
+    (answer,) = kgreason.load(tmp_path).ask(*facts_of(facts)[0])
+    assert answer.proofs[0].kind == "fact"
+
+
+def test_a_small_theory_is_chained_and_a_preset_yields_to_the_config(family, quick):
+    rules = rules_of("aunt(X,Y) :- sister(X,A), mother(A,Y).")
+    assert kgreason.fit(family, rules=rules, config=quick).model.options.hops == 2
+    config = quick | {"student": {"epochs": 1, "assume": 1}}
+    paper = kgreason.fit(family, rules=rules, preset="paper", config=config)
+    assert (paper.model.options.assume, paper.teacher.options.objective) == (1, "logistic")
+
+
+def test_countries_uses_its_own_rules_and_needs_nested_proofs(benchmark_graph, quick):
+    graph = benchmark_graph("countries-s3")
+    reasoner = kgreason.fit("countries-s3", config=quick)
+    assert len(reasoner.rules()) == 3
+    found = [reasoner.ask(*fact) for fact in graph.named(graph.test_triples)]
+    assert max(answer.proofs[0].depth for answers in found for answer in answers) == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"model": "g-rbcm"}, "unknown model 'g-rbcm'; nearest: 'g-rcbm'"),
+        ({"teacher": "compex"}, "nearest: 'complex'"),
+        ({"model": "complex", "rules": "published"}, "takes no teacher or rules"),
+        ({"rules": "published"}, "only a benchmark"),
+        ({"rules": rules_of("p(X,Y) :- q(X,Y).")}, "none of the 1 rules"),
+        ({"preset": "papre"}, "nearest: 'paper'"),
+        ({"device": "cuda:99"}, "not available"),
+        ({"seed": -1}, "'seed' is wrong"),
+        ({"config": {"student": {"hop": 2}}}, r"in \[student\], unknown setting 'hop'"),
+        ({"config": {"student": {"hops": 99}}}, "'hops' is wrong"),
+    ],
+)
+def test_a_wrong_argument_is_named(family, arguments, message):
+    with pytest.raises(InputError, match=message):
+        kgreason.fit(family, **arguments)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("model", ["g-rcbm", "i-dcr", "complex"])
+def test_a_reasoner_moves_between_a_gpu_and_the_cpu(model, family, quick, tmp_path):
+    on_gpu = kgreason.fit(family, model=model, device="cuda", config=quick)
+    on_gpu.save(tmp_path)
+    on_cpu = kgreason.load(tmp_path)
+    assert on_cpu.evaluate().mrr == pytest.approx(on_gpu.evaluate().mrr, abs=0.01)
+    query = family.named(family.test_triples)[0][:2]
+    scores = [
+        [answer.score for answer in reasoner.ask(*query, fallback=True)]
+        for reasoner in (on_cpu, kgreason.load(tmp_path, device="cuda"))
+    ]
+    assert scores[0] == pytest.approx(scores[1], abs=1e-3)
+    if model != "complex":
+        assert on_gpu.model.rules == kgreason.fit(family, config=quick).model.rules

@@ -1,0 +1,87 @@
+import json
+import os
+
+import pytest
+
+import kgreason
+from kgreason.errors import InputError
+from kgreason.models.kge import EMBEDDING_MODELS
+from kgreason.models.students import STUDENT_LAYERS
+
+
+def contents(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+@pytest.fixture(scope="module")
+def other(family, quick):
+    return kgreason.fit(family, model="transe", config=quick)
+
+
+@pytest.mark.parametrize("model", [*STUDENT_LAYERS, *EMBEDDING_MODELS])
+def test_a_loaded_reasoner_answers_the_same(model, family, quick, tmp_path):
+    reasoner = kgreason.fit(family, model=model, config=quick)
+    reasoner.save(tmp_path)
+    loaded, query = kgreason.load(tmp_path), family.named(family.test_triples)[0][:2]
+    assert loaded.name == model
+    assert loaded.ask(*query, proofs=3) == reasoner.ask(*query, proofs=3) != []
+    assert loaded.evaluate() == reasoner.evaluate()
+    assert {file.suffix for file in tmp_path.iterdir()} == {".json", ".safetensors"}
+
+
+def test_a_save_replaces_its_own_files_and_no_others(reasoner, other, tmp_path):
+    mine = {"notes.txt": b"mine", "rules.json": b"[]", "weights.safetensors": b"mine too"}
+    for name, content in mine.items():
+        (tmp_path / name).write_bytes(content)
+    reasoner.save(tmp_path)
+    first = contents(tmp_path)
+    other.save(tmp_path)
+    assert kgreason.load(tmp_path).name == "transe"
+    assert mine.items() <= contents(tmp_path).items()
+    assert len(contents(tmp_path)) == len(first)
+
+
+def test_a_manifest_of_someone_else_is_not_overwritten(reasoner, tmp_path):
+    (tmp_path / "reasoner.json").write_text("{}")
+    with pytest.raises(InputError, match="will not be overwritten"):
+        reasoner.save(tmp_path)
+    assert contents(tmp_path) == {"reasoner.json": b"{}"}
+
+
+@pytest.mark.parametrize("successes", range(6))
+@pytest.mark.parametrize("failure", [OSError(28, "No space left"), KeyboardInterrupt()])
+def test_a_failed_save_leaves_the_earlier_model_whole(
+    successes, failure, reasoner, other, tmp_path, monkeypatch
+):
+    reasoner.save(tmp_path)
+    before, outcomes = contents(tmp_path), iter([None] * successes + [failure])
+
+    def fsync(descriptor):
+        if error := next(outcomes):
+            raise error
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises((InputError, KeyboardInterrupt)):
+        other.save(tmp_path)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("part", ["reasoner", "model", "names", "rules", "graph", "weights"])
+@pytest.mark.parametrize("damage", ["cut", "deleted"])
+def test_a_damaged_file_is_named(part, damage, reasoner, tmp_path):
+    reasoner.save(tmp_path)
+    (file,) = tmp_path.glob(f"{part}*")
+    if damage == "cut":
+        file.write_bytes(file.read_bytes()[:-9])
+    else:
+        file.unlink()
+    with pytest.raises(InputError, match=file.name):
+        kgreason.load(tmp_path)
+
+
+def test_a_newer_format_is_refused(reasoner, tmp_path):
+    reasoner.save(tmp_path)
+    manifest = tmp_path / "reasoner.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 99}))
+    with pytest.raises(InputError, match="format version 99 needs a newer kgreason"):
+        kgreason.load(tmp_path)

@@ -1,0 +1,65 @@
+import pytest
+
+import kgreason
+from kgreason.data import KnowledgeGraph
+from kgreason.errors import InputError
+from kgreason.logic import check_proof
+
+
+@pytest.fixture(scope="module")
+def held_out(family):
+    return family.named(family.test_triples)
+
+
+def test_answers_are_new_sorted_and_proved_in_both_directions(reasoner, family, held_out):
+    facts, count = set(family.named(family.triples)), 0
+    for head, relation, tail in held_out[:8]:
+        for query in ((head, relation, None), (None, relation, tail)):
+            answers = reasoner.ask(*query, proofs=2)
+            assert answers == sorted(answers, key=lambda answer: -answer.score)
+            bare = reasoner.ask(*query, proofs=0)
+            assert [(a.entity, a.score, []) for a in answers] == [
+                (a.entity, a.score, a.proofs) for a in bare
+            ]
+            for answer in answers:
+                atom = tuple(answer.entity if name is None else name for name in query)
+                assert atom not in facts
+                assert {proof.atom for proof in answer.proofs} == {atom}
+                check_proof(answer.proofs[0], facts)
+                assert reasoner.ask(*atom)[0].score == pytest.approx(answer.score)
+                count += 1
+    assert count >= 16
+
+
+def test_fallbacks_come_last_and_are_marked(reasoner, held_out):
+    proved = reasoner.ask(*held_out[0][:2], top=40)
+    filled = reasoner.ask(*held_out[0][:2], top=40, fallback=True)
+    assert filled[: len(proved)] == proved
+    assert len({answer.entity for answer in filled}) == 40 > len(proved)
+    assert all(answer.fallback and not answer.proofs for answer in filled[len(proved) :])
+    assert filled == sorted(filled, key=lambda answer: -answer.score)
+
+
+def test_each_query_has_one_result(reasoner, held_out):
+    good = (*held_out[0][:2], None)
+    results = list(reasoner.ask_all([good, ("nobody", "aunt", None), good] * 30))
+    assert results[0] == results[2] == results[89] == reasoner.ask(*good)
+    assert [isinstance(result, InputError) for result in results] == [False, True, False] * 30
+
+
+def test_given_facts_score_as_the_same_split(reasoner, family, held_out, caplog):
+    given = reasoner.evaluate([*held_out, *held_out[:3], family.named(family.triples)[0]])
+    assert given.figures() == pytest.approx(reasoner.evaluate().figures())
+    assert "1 of these facts are in the evidence" in caplog.text
+    assert reasoner.evaluate([*held_out, ("new", "aunt", "newer")]).queries == given.queries + 2
+
+
+def test_gates_alone_work_on_new_entities_but_embeddings_do_not(reasoner, family, quick, held_out):
+    def renamed(triples):
+        return [(f"{h}2", r, f"{t}2") for h, r, t in family.named(triples)]
+
+    splits = family.triples, family.valid_triples, family.test_triples
+    other = KnowledgeGraph.from_triples(*map(renamed, splits))
+    assert reasoner.with_graph(other).evaluate().mrr == pytest.approx(reasoner.evaluate().mrr)
+    with pytest.raises(InputError, match="no embedding for 48 new entities"):
+        kgreason.fit(family, model="complex", config=quick).with_graph(other)
