@@ -55,3 +55,15 @@ def write_facts():
         return path
 
     return write
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch, family, quick, write_facts):
+    """The working folder, with the family's splits in `data` and the settings `quick.toml`."""
+    monkeypatch.chdir(tmp_path)
+    splits = {"train": family.triples, "valid": family.valid_triples, "test": family.test_triples}
+    for name, triples in splits.items():
+        write_facts(tmp_path / f"data/{name}.txt", family.named(triples))
+    lines = [f"{part}.{key} = {value}" for part in quick for key, value in quick[part].items()]
+    (tmp_path / "quick.toml").write_text("\n".join(lines))
+    return tmp_path

@@ -20,8 +20,11 @@ from kgreason.utils import (
     take,
 )
 
-Assume = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
-"""Maps goals `entity`, `rel` `[n]` to answers and their truths, both `[n, k]`; 0 is no answer."""
+Assume = Callable[[Tensor, Tensor, Tensor | None], tuple[Tensor, Tensor]]
+"""Maps goals `entity`, `rel` `[n]` and their `hide` to answers and their truths, both `[n, k]`.
+
+A truth of 0 is no answer.
+"""
 
 
 class TooManyRows(Exception):
@@ -198,8 +201,12 @@ class Search:
         return table, start, torch.searchsorted(keys, high) - start
 
     def _assumed(self, goals: Goals, assume: Assume) -> Answers:
-        first, asked = group_rows([goals.entity, goals.rel])
-        entity, truth = (part[asked] for part in assume(goals.entity[first], goals.rel[first]))
+        # Queries share the guesses for a goal, unless they hide one of its known answers.
+        hide, span = self._hidden(goals.query), self.index.span
+        hides = span(*goals[1:], hide=hide).size < span(*goals[1:]).size
+        first, asked = group_rows([goals.entity, goals.rel, (goals.query + 1) * hides])
+        guesses = assume(goals.entity[first], goals.rel[first], self._hidden(goals.query[first]))
+        entity, truth = (part[asked] for part in guesses)
         goal, column = (truth > 0).nonzero().unbind(1)
         entity, truth = entity[goal, column], truth[goal, column]
         query, source, rel = (column[goal] for column in goals)

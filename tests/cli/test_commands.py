@@ -8,21 +8,11 @@ import pytest
 from kgreason.cli import main
 from kgreason.io import read_rules
 
-QUICK = """
-embedding = {dim = 16, epochs = 3, batch_size = 128}
-mining = {max_length = 2, rules_per_relation = 12}
-student = {epochs = 1}
-"""
-
 
 @pytest.fixture
-def run(capsys, tmp_path, monkeypatch, reasoner, family, write_facts):
-    """Runs a command in a folder that has `model`, `data` and `quick.toml`."""
-    monkeypatch.chdir(tmp_path)
+def run(capsys, workspace, reasoner):
+    """Runs a command in the workspace, where the reasoner is saved as `model`."""
     reasoner.save("model")
-    write_facts(tmp_path / "data/train.txt", family.named(family.triples))
-    write_facts(tmp_path / "data/valid.txt", family.named(family.valid_triples))
-    (tmp_path / "quick.toml").write_text(QUICK)
 
     def run(command, status=0):
         with pytest.raises(SystemExit) as stop:
@@ -34,12 +24,12 @@ def run(capsys, tmp_path, monkeypatch, reasoner, family, write_facts):
     return run
 
 
-def test_fit_without_a_test_split_then_evaluate_a_file(run, family, write_facts, tmp_path):
+def test_fit_without_a_test_split_then_evaluate_a_file(run, family, workspace):
+    (workspace / "data/test.txt").rename("test.txt")
     fitted = run("fit data --out out --config quick.toml")
     assert "validation split" in fitted.out
     assert "epoch" in fitted.err
     assert "epoch" not in fitted.out
-    write_facts(tmp_path / "test.txt", family.named(family.test_triples))
     metrics = json.loads(run("evaluate out test.txt --json").out)
     assert metrics.keys() >= {"mrr", "hits@1", "hits@3", "hits@10", "queries", "protocol"}
     assert metrics["queries"] == 2 * len(family.test_triples)

@@ -224,8 +224,8 @@ class Student(LinkPredictor):
             graph, self.rules, depth=options.hops, budget=options.budget, seed=options.seed
         )
 
-    def _assume(self, entity: Tensor, rel: Tensor) -> tuple[Tensor, Tensor]:
-        known = self.grounder.index.neighbors(entity, rel)
+    def _assume(self, entity: Tensor, rel: Tensor, hide: Tensor | None) -> tuple[Tensor, Tensor]:
+        known = self.grounder.index.neighbors(entity, rel, hide)
         guess, truth = self._teacher.best_guesses(entity, rel, self.options.assume, known)
         return guess, truth * (truth >= self.options.assume_above)
 

@@ -132,6 +132,14 @@ def test_atoms_are_assumed_only_on_request_and_are_marked():
     assert circular == []
 
 
+def test_a_hidden_fact_can_be_assumed_as_a_deleted_one_can():
+    graph = KnowledgeGraph.from_triples(facts_of("a r b, b r c, x q y"))
+    rules, teacher = rules_of("q(X,Y) :- r(X,A), r(A,Y)."), Believer(graph, {"b r c": 0.7})
+    asked = (column.repeat(2) for column in query(graph, "a q c"))
+    found = Student(graph, rules, teacher, assume=1).explain(*asked, hide=torch.tensor([-1, 1]))
+    assert [proof.children[1].kind for (proof,) in found] == ["fact", "assumed"]
+
+
 def test_a_dcr_proof_shows_the_learned_formula():
     graph = KnowledgeGraph.from_triples(facts_of("a r b, b s c, a t c, x q y"))
     rules = rules_of("0.9 :: q(X,Y) :- r(X,A), s(A,Y), t(X,Y).")

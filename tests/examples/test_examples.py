@@ -1,0 +1,64 @@
+import re
+import runpy
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+from examples.custom_layer import PrototypeGate
+from kgreason.testing import LayerContract
+
+ROOT = Path(__file__).parents[2]
+
+# Each script's arguments for a tiny run, and something that it must print.
+RUNS = {
+    "quickstart.py": ("--graph data --config quick.toml", "└── "),
+    "embedding_model.py": ("--graph data --epochs 2", "coherence with itself reseeded: 0."),
+    "rule_student.py": ("--graph data --epochs 1", "learned: "),
+    "pyg_teacher.py": ("--graph data --epochs 20", "student: MRR 0."),
+    "custom_layer.py": ("--graph data --config quick.toml", "└── "),
+    "reproduce.py": (
+        "--graphs data --teachers transe --students --ceiling --seeds 0 1 --config quick.toml",
+        "±",
+    ),
+}
+
+
+@pytest.fixture
+def run(workspace, monkeypatch, capsys):
+    def run(script, arguments):
+        monkeypatch.setattr(sys, "argv", [script, *shlex.split(arguments)])
+        runpy.run_path(str(ROOT / "examples" / script), run_name="__main__")
+        return capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.parametrize("script", sorted(path.name for path in ROOT.glob("examples/*.py")))
+def test_it_runs(script, run):
+    arguments, expected = RUNS[script]
+    assert expected in run(script, arguments).out
+
+
+def test_the_plain_loop_lowers_the_loss(run):
+    output = run("custom_layer.py", RUNS["custom_layer.py"][0]).out
+    first, *_, last = map(float, re.findall(r"loss (\S+)", output))
+    assert last < first
+
+
+def test_the_tables_resume_where_they_stopped(run, benchmark_graph, workspace):
+    arguments = "--graphs countries-s2 --teachers rotate --config quick.toml"
+    first = run("reproduce.py", arguments)
+    assert first.err.count("running") == 1 + 2 * 3
+    assert "tails only" in first.out
+    next(workspace.rglob("rotate_paper_i-dcr_0.json")).unlink()
+    second = run("reproduce.py", arguments)
+    assert second.err.count("running") == 1
+    assert [line.split()[:-1] for line in second.out.splitlines()] == [
+        line.split()[:-1] for line in first.out.splitlines()
+    ]
+
+
+class TestPrototypeGate(LayerContract):
+    layer = PrototypeGate
