@@ -20,6 +20,7 @@ class TrainingOptions(Options):
         epochs: the most epochs to run.
         patience: stop after this many epochs with no better validation MRR.
         epoch_size: draw only this many of the training queries for each epoch.
+        decay: multiplies the learning rate after each epoch with no better validation MRR.
     """
 
     epochs: PositiveInt = 100
@@ -27,6 +28,7 @@ class TrainingOptions(Options):
     batch_size: int = Field(256, ge=4)
     epoch_size: int | None = Field(None, ge=4)
     learning_rate: PositiveFloat = 0.1
+    decay: float = Field(1.0, gt=0, le=1)
 
 
 class LinkPredictor(torch.nn.Module, ABC):

@@ -70,6 +70,8 @@ def train(
             if mrr is not None:
                 status += f", validation MRR {mrr:.4f}"
                 stale = 0 if mrr > best_mrr else stale + 1
+                for group in optimizer.param_groups:
+                    group["lr"] *= options.decay if stale else 1
                 if mrr >= best_mrr:  # Among equals, the model that has trained longer.
                     best_mrr = mrr
                     best_state = {key: value.clone() for key, value in model.state_dict().items()}

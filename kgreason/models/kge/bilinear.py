@@ -18,10 +18,12 @@ class BilinearModel(EmbeddingModel):
 
     @classmethod
     def defaults(cls, graph: KnowledgeGraph) -> dict[str, Any]:
-        own = {"regularization": 0.02, "relation_prediction": 1.0}
-        if is_sparse(graph):
-            own = {"regularization": 0.1}
-        elif graph.num_entities <= 1000:  # Few vectors have to hold many facts.
+        own = {
+            "regularization": 0.1 if is_sparse(graph) else 0.03,
+            # The more facts an entity has, the more often the relation is what is in doubt.
+            "relation_prediction": min(1.0, graph.num_edges / (30 * graph.num_entities)),
+        }
+        if graph.num_entities <= 1000:  # Cheap, and few vectors may have to hold many facts.
             own["dim"] = 200
         return super().defaults(graph) | own
 

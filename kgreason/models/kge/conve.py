@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from kgreason.data import KnowledgeGraph
 from kgreason.models.kge.base import EmbeddingModel
 
-_FILTERS = 32
+_FILTERS = 8
 
 
 class ConvE(EmbeddingModel):
@@ -32,17 +32,18 @@ class ConvE(EmbeddingModel):
                 nn.Conv2d(1, _FILTERS, kernel_size=3, padding=1),
                 nn.BatchNorm2d(_FILTERS),
                 nn.ReLU(),
-                nn.Dropout2d(0.2),
+                nn.Dropout2d(0.1),
                 nn.Flatten(),
                 nn.Linear(_FILTERS * 2 * dim, dim),
-                nn.Dropout(0.3),
+                nn.Dropout(0.2),
                 nn.BatchNorm1d(dim),
                 nn.ReLU(),
             )
 
     @classmethod
     def defaults(cls, graph: KnowledgeGraph) -> dict[str, Any]:
-        own = {"optimizer": "adam", "learning_rate": 0.003, "regularization": 0.0}
+        rate = 0.01 if graph.num_entities <= 1000 else 0.003
+        own = {"dim": 200, "optimizer": "adam", "learning_rate": rate, "decay": 0.7}
         return super().defaults(graph) | own
 
     def query(self, head: Tensor, rel: Tensor) -> Tensor:

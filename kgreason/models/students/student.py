@@ -15,6 +15,7 @@ from kgreason.grounding import Grounder, runnable_rules
 from kgreason.logic import Proof, Rule
 from kgreason.models.base import LinkPredictor, TrainingOptions
 from kgreason.models.students.encoder import AtomEncoder
+from kgreason.models.students.guesses import Guesses
 from kgreason.models.students.proofs import ProofReader
 from kgreason.models.teacher import Teacher
 from kgreason.nn import GatedConv, Hop, RuleConv, TNormName
@@ -42,7 +43,7 @@ class StudentOptions(TrainingOptions):
     epochs: PositiveInt = 20
     patience: PositiveInt = 3
     batch_size: int = Field(128, ge=4)
-    epoch_size: int | None = Field(8192, ge=4)
+    epoch_size: int | None = Field(4096, ge=4)
     learning_rate: PositiveFloat = 0.1
 
     hops: int = Field(1, ge=1, le=MAX_HOPS)
@@ -84,7 +85,7 @@ class Student(LinkPredictor):
         self.options = settings = StudentOptions.checked(options)
         self.rules = runnable_rules(rules, graph)
         self.teacher = teacher and teacher.eval()
-        self.grounder = self._grounder(graph)
+        self._index_evidence()
         with graph.device:
             self.layer = layer(
                 self.rules,
@@ -207,7 +208,7 @@ class Student(LinkPredictor):
 
     def with_evidence(self, graph: KnowledgeGraph) -> Self:
         twin = super().with_evidence(graph)
-        twin.grounder = self._grounder(graph)
+        twin._index_evidence()
         if graph.entity_names != self.graph.entity_names:
             twin.teacher = None
         return twin
@@ -218,16 +219,16 @@ class Student(LinkPredictor):
             raise InputError("this student needs its teacher; pass it as `teacher`")
         return self.teacher
 
-    def _grounder(self, graph: KnowledgeGraph) -> Grounder:
-        options = self.options
-        return Grounder(
+    def _index_evidence(self) -> None:
+        graph, options = self.graph, self.options
+        self.grounder = Grounder(
             graph, self.rules, depth=options.hops, budget=options.budget, seed=options.seed
         )
+        top = min(options.assume, graph.num_entities)
+        self.guesses = Guesses(top, options.assume_above, graph.device)
 
     def _assume(self, entity: Tensor, rel: Tensor, hide: Tensor | None) -> tuple[Tensor, Tensor]:
-        known = self.grounder.index.neighbors(entity, rel, hide)
-        guess, truth = self._teacher.best_guesses(entity, rel, self.options.assume, known)
-        return guess, truth * (truth >= self.options.assume_above)
+        return self.guesses(self._teacher, self.grounder.index, entity, rel, hide)
 
     def _networks(
         self, head: Tensor, rel: Tensor, hide: Tensor | None, *, every_proof: bool = False
