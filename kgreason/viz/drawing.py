@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 from textwrap import wrap
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -88,8 +89,12 @@ def _place(axes: Axes, tree: _Subtree, x: float, y: float) -> Text:
         return axes.text(x, y, text, font, ha="center", va="top", bbox=frame, parse_math=False)
 
     def arrow(start: Text, end: Text) -> None:
-        style = {"arrowstyle": "-|>", "color": "#555555", "shrinkA": 5, "shrinkB": 5}
-        axes.annotate("", (0.5, 0), (0.5, 1), xycoords=end, textcoords=start, arrowprops=style)
+        style = {"arrowstyle": "-|>", "color": "#555555", "shrinkA": 0, "shrinkB": 1}
+        ends: dict[str, Any] = {
+            "xycoords": end.get_bbox_patch(),
+            "textcoords": start.get_bbox_patch(),
+        }
+        axes.annotate("", (0.5, 0), (0.5, 1), arrowprops=style, **ends)
 
     atom = box(tree.atom, y, _STYLES[tree.kind])
     if tree.reason:
