@@ -102,6 +102,8 @@ def fit(
         device=device,
         config=config,
     )
+    if graph.startswith("countries-") and not tail_only:
+        logger.info("figures for Countries are usually for tails alone: see --tail-only")
     held_out = len(reasoner.graph.valid_triples) + len(reasoner.graph.test_triples)
     metrics = reasoner.evaluate(tail_only=tail_only) if held_out else None
     reasoner.save(out)
@@ -140,8 +142,14 @@ def predict(
         raise InputError("--queries goes without --head, --relation, --tail and --draw")
     if queries is None and (relation is None or (head is None and tail is None)):
         raise InputError("give --relation with --head or --tail, or give --queries")
+    if draw is not None and proofs == 0:
+        raise InputError("--draw needs a proof, so it goes without --proofs 0")
     from kgreason import io, pipeline
 
+    if draw is not None:
+        from kgreason import viz
+
+        viz.drawing_format(draw)
     asked = [(head, relation or "", tail)] if queries is None else io.read_queries(queries)
     reasoner = pipeline.load(folder, device=device or "cpu")
     reasoner = reasoner if graph is None else reasoner.with_graph(graph)
@@ -161,9 +169,7 @@ def predict(
         if draw is not None:
             if not (answers and answers[0].proofs):
                 raise InputError("there is no proof to draw")
-            from kgreason.viz import draw_proof
-
-            draw_proof(answers[0].proofs[0], draw)
+            viz.draw_proof(answers[0].proofs[0], draw)
 
 
 @app.command()
@@ -203,7 +209,7 @@ def mine(
 
     io.check_rule_destination(out)
     found = pipeline.mine(graph, seed=seed, device=device, config=config, max_length=max_length)
-    io.write_rules(found, out)
+    io.write_mined_rules(found, out)
     print(f"{len(found)} rules in {text.inert(str(out))}")
 
 

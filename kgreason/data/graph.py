@@ -33,6 +33,8 @@ class KnowledgeGraph(Data):
         valid_triples, test_triples: `[n, 3]`, as head, relation, tail.
         unseen_entities, unseen_relations: the names of the later ids.
         entity_type: optional, `[entities]`, an index into `type_names`, or −1 for no type.
+        known_signatures: optional, `[n, 2]`, directed relations with a type that they take, be it
+            in the evidence or not.
         borrowed_splits: those of "valid" and "test" that `hold_out` took from the evidence.
     """
 

@@ -26,9 +26,21 @@ class TypeFilter(torch.nn.Module):
         allowed = untyped.new_zeros(2 * graph.num_relations, columns, dtype=torch.bool)
         edges = Queries.from_triples(graph.triples, graph.num_relations)
         allowed[edges.rel, entity_type[edges.tail]] = True
+        if "known_signatures" in graph:
+            allowed[graph.known_signatures.unbind(1)] = True
         allowed[:, -1] = True
         self.register_buffer("entity_type", entity_type, persistent=False)
         self.register_buffer("allowed", allowed, persistent=False)
+
+    @classmethod
+    def carry_over(cls, old: KnowledgeGraph, new: KnowledgeGraph) -> KnowledgeGraph:
+        """`new`, where each relation also takes the types that it takes in `old`."""
+        if "entity_type" not in old or "entity_type" not in new:
+            return new
+        ids = {name: i for i, name in enumerate(new.type_names)}
+        translate = new.edge_index.new_tensor([ids.get(name, -1) for name in old.type_names])
+        rel, kind = cls(old).allowed[:, :-1].nonzero().unbind(1)
+        return new.replace(known_signatures=torch.stack([rel, translate[kind]], dim=1))
 
     def allows(self, rel: Tensor, entity: Tensor) -> Tensor:
         """Whether each `entity` `[n]` can answer its `rel` `[n]`."""

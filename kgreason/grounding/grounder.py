@@ -140,7 +140,8 @@ class Grounder(torch.nn.Module):
         needed[answer - self.index.num_facts + 1] = True
         for _ in range(self.depth - 1):
             needed[body[needed[head]].clamp(min=0)] = True
-        found = GroundRules(*(column[needed[head]] for column in found))
+        kept = needed[head] & (body != head[:, None]).all(dim=1)  # No atom supports itself.
+        found = GroundRules(*(column[kept] for column in found))
         distinct, _ = group_rows([found.head, found.rule, *(found.body + 1).unbind(1)])
         return GroundRules(*(column[distinct] for column in found))
 

@@ -2,7 +2,13 @@
 
 from kgreason.io.graphs import read_graph
 from kgreason.io.queries import NamedQuery, read_queries
-from kgreason.io.rules import check_rule_destination, format_rules, read_rules, write_rules
+from kgreason.io.rules import (
+    check_rule_destination,
+    format_rules,
+    read_rules,
+    write_mined_rules,
+    write_rules,
+)
 from kgreason.io.text import clean_name
 from kgreason.io.triples import read_triples
 
@@ -15,5 +21,6 @@ __all__ = [
     "read_queries",
     "read_rules",
     "read_triples",
+    "write_mined_rules",
     "write_rules",
 ]

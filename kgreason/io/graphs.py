@@ -1,5 +1,6 @@
 """A graph from one file, or from a folder of splits."""
 
+import logging
 import os
 import re
 from pathlib import Path
@@ -9,7 +10,13 @@ from kgreason.errors import InputError
 from kgreason.io.text import StrPath
 from kgreason.io.triples import read_triples
 
-_SPLIT_NAMES = {"train": "train|training", "valid": "valid|dev|val|validation", "test": "test"}
+logger = logging.getLogger(__name__)
+
+_SPLIT_NAMES = {
+    "train": "train|training",
+    "valid": "valid|dev|val|validation",
+    "test": "test|testing",
+}
 # Forms that cannot be read are listed too, so that such a split is refused and not overlooked.
 _EXTENSIONS = "txt|tsv|tab|csv|dat|pl|pro|facts|triples|xlsx?|parquet|nt|ttl|rdf|xml|jsonl?"
 
@@ -41,6 +48,12 @@ def _split_files(folder: Path) -> dict[str, Path]:
             raise InputError(f"{folder}: {listed} could each be the {split} split; keep one")
         if found:
             files[split] = folder / found[0]
+        elif near := [
+            name for name in names if re.search(rf"(?i)(?<![a-z])({stems})(?![a-z])", name)
+        ]:
+            logger.warning(
+                "%s: %r is not read; name it %s.txt if it is a split", folder, near[0], split
+            )
     if "train" not in files:
         if "train2id.txt" in names:
             raise InputError(f"{folder}: this is an OpenKE folder of ids, which cannot be read")

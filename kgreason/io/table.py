@@ -20,6 +20,7 @@ _ROLE_OF_LABEL = {
     **dict.fromkeys(["tail", "object", "target"], "tail"),
 }
 _RELATION_LABEL = re.compile(r"(relation(ship)?|predicate)[ _]?(id|name|type|label)?", re.I)
+_COMMENT = re.compile(r"(?:\s*# [^\t,;\n]*\n)+")
 _SAMPLE_LINES = 50
 
 
@@ -51,7 +52,11 @@ class _Layout(NamedTuple):
 
 def parse_table(text: str, source: str) -> Iterator[tuple[int, NamedTriple]]:
     """The line and the names of every row of `text`. Only a row with no content is skipped."""
-    sample = list(islice(filled_lines(text), _SAMPLE_LINES))
+    if comment := _COMMENT.match(text):
+        logger.warning("%s: %s is taken for a comment", source, excerpt(comment[0].strip()))
+        text = "\n" * comment[0].count("\n") + text[comment.end() :]
+    if not (sample := list(islice(filled_lines(text), _SAMPLE_LINES))):
+        return
     layout = _named_layout(sample, source) or _plain_layout(sample, source)
     clean = functools.cache(clean_name)  # Also makes equal names share their memory.
     head, relation, tail = layout.columns
@@ -142,7 +147,7 @@ def _plain_layout(sample: list[tuple[int, str]], source: str) -> _Layout:
         missing = absent.pop()
         labels = " or ".join(repr(x) for x, role in _ROLE_OF_LABEL.items() if role == missing)
         raise error_at(source, number, f"the header {excerpt(line)} has no column {labels}")
-    labelled = len(first) == 3 and _RELATION_LABEL.fullmatch(first[1])
+    labelled = len(first) == 3 and "?" not in first and _RELATION_LABEL.fullmatch(first[1])
     if labelled and rest and not any(first[1] in row for row in rest):
         logger.warning("%s, line %d: %s is taken for a header", source, number, excerpt(line))
         return _Layout(dialect, number)

@@ -29,6 +29,8 @@ def _check_rule_step(step: Proof) -> None:
     rule = step.rule
     if rule is None or not step.children or len(step.children) != len(rule.body):
         raise InvalidProof(f"{step.atom} needs a rule, and one child for each of its body atoms")
+    if any(below.atom == step.atom for child in step.children for below in child.walk()):
+        raise InvalidProof(f"{step.atom} is used in its own proof")
     binding: dict[Term, Term] = {name: name for name in rule.constants}
     atoms = (step.atom, *(child.atom for child in step.children))
     for pattern, atom in zip((rule.head, *rule.body), atoms, strict=True):

@@ -1,7 +1,7 @@
 """Proof trees."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import networkx
@@ -38,6 +38,11 @@ class Proof:
     def depth(self) -> int:
         """Rule applications on the longest branch."""
         return max((child.depth + 1 for child in self.children), default=0)
+
+    def without_cycles(self) -> "Proof":
+        """The proof in which each step whose atom recurs below it gives way to that recurrence."""
+        *_, innermost = (step for step in self.walk() if step.atom == self.atom)
+        return replace(innermost, children=tuple(c.without_cycles() for c in innermost.children))
 
     def to_json(self) -> dict[str, Any]:
         data: dict[str, Any] = {"atom": list(self.atom), "kind": self.kind, "score": self.score}

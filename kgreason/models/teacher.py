@@ -54,6 +54,10 @@ class Teacher(LinkPredictor):
             scores.masked_fill_(~self.types.mask(rel), -torch.inf)
         return scores
 
+    @property
+    def is_calibrated(self) -> bool:
+        return self.calibration.tolist() != [1.0, 0.0]
+
     def log_odds(self, scores: Tensor) -> Tensor:
         """The calibrated log-odds of `scores`, of any shape."""
         return self.calibration[0] * scores + self.calibration[1]

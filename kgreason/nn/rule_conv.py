@@ -9,10 +9,13 @@ from torch.nn.functional import embedding
 from torch_geometric.nn import MessagePassing
 
 from kgreason.data import GroundedNetwork
+from kgreason.errors import unknown_name
 from kgreason.logic import Rule
 from kgreason.nn.tnorm import TNORMS, TNormName
 from kgreason.nn.update import RuleUpdate
 from kgreason.utils import scatter_max, segment_sum
+
+_INPUTS = ("rule_type", "y_body", "body_mask", "y_i", "h_i", "h_body", "h_rule")
 
 
 class Hop(NamedTuple):
@@ -81,6 +84,8 @@ class RuleConv(MessagePassing):
         self.register_buffer("prior", torch.tensor(weights).clamp(1e-4, 0.99), persistent=False)
 
         self.inputs = frozenset(self.inspector.get_param_names("message"))
+        if unknown := sorted(self.inputs.difference(_INPUTS)):
+            raise unknown_name(f"argument of {type(self).__name__}.message", unknown[0], _INPUTS)
         self.reads_embeddings = bool(self.inputs & {"h_i", "h_body", "h_rule"})
         self.updater = None
         if "h_rule" in self.inputs or (update_embeddings and self.reads_embeddings):

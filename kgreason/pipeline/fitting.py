@@ -1,7 +1,6 @@
 """The main job: teacher, rules, student."""
 
 import logging
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -16,10 +15,11 @@ from kgreason.models import Teacher
 from kgreason.models.kge import EMBEDDING_MODELS
 from kgreason.models.students import STUDENT_LAYERS, Student
 from kgreason.nn import RuleConv
-from kgreason.pipeline.reasoner import Reasoner, load
+from kgreason.pipeline.reasoner import Reasoner
 from kgreason.pipeline.settings import Config, Settings, gather_settings, open_device
 from kgreason.pipeline.sources import DEMO, GraphSource, RuleSource, open_graph, open_rules
-from kgreason.training import calibrate, train
+from kgreason.pipeline.teachers import TrainedTeacher, open_teacher
+from kgreason.training import train
 
 logger = logging.getLogger(__name__)
 
@@ -58,12 +58,12 @@ def fit(
         seed=seed,
         device=None if device is None else str(device),
     )
-    layer = _student_layer(model if isinstance(model, type) else settings.model)
+    layer = _student_layer(settings.model if model is None else model)
     target = open_device(settings.device)
     rules = settings.rules if rules is None else rules
     if layer is None and (teacher is not None or rules is not None):
         raise InputError(f"{settings.model} is an embedding model: it takes no teacher or rules")
-    tutor = settings.model if layer is None else _open_teacher(teacher or settings.teacher)
+    tutor = settings.model if layer is None else open_teacher(teacher or settings.teacher)
 
     data = _split(open_graph(graph).clone().to(target), tutor, settings.seed)
     if layer is None:
@@ -102,37 +102,26 @@ def mine(
     return mine_rules(data, seed=settings.seed, **(settings.mining | given))
 
 
-def _student_layer(model: str | type) -> type[RuleConv] | None:
-    if isinstance(model, type):
-        if not issubclass(model, RuleConv):
-            raise InputError(f"{model.__name__} is not a subclass of RuleConv")
+def _student_layer(model: str | type[RuleConv]) -> type[RuleConv] | None:
+    if isinstance(model, type) and issubclass(model, RuleConv):
         return model
+    if not isinstance(model, str):
+        given = model.__name__ if isinstance(model, type) else f"a {type(model).__name__} object"
+        raise InputError(f"`model` must be a name or a subclass of RuleConv, not {given}")
     if model not in STUDENT_LAYERS and model not in EMBEDDING_MODELS:
         raise unknown_name("model", model, [*STUDENT_LAYERS, *EMBEDDING_MODELS])
     return STUDENT_LAYERS.get(model)
 
 
-def _open_teacher(source: StrPath | Teacher | Reasoner) -> str | Teacher | Reasoner:
-    if isinstance(source, Teacher | Reasoner):
-        return source
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(f"a {type(source).__name__} is no teacher; wrap it in an adapter")
-    if isinstance(source, str) and source in EMBEDDING_MODELS:
-        return source
-    if not os.path.exists(source):
-        raise unknown_name("teacher or folder", str(source), EMBEDDING_MODELS)
-    return load(source)
-
-
-def _split(graph: KnowledgeGraph, teacher: str | Teacher | Reasoner, seed: int) -> KnowledgeGraph:
+def _split(graph: KnowledgeGraph, teacher: str | TrainedTeacher, seed: int) -> KnowledgeGraph:
     if graph.num_edges == 0:
         raise InputError("the graph has no facts")
     if len(graph.valid_triples) == 0 and not graph.borrowed_splits:
         splits = ["valid"] if len(graph.test_triples) else ["valid", "test"]
-        # A trained teacher has seen some of the facts: hold out the others, as it did.
-        trained = teacher.model if isinstance(teacher, Reasoner) else teacher
-        seen = None if isinstance(trained, str) else _same_names(trained.graph, graph)
-        graph = hold_out(graph, splits, seed, trained_on=seen)
+        if isinstance(teacher, str):
+            graph = hold_out(graph, splits, seed)
+        else:
+            graph = teacher.hold_out(graph, splits, seed)
     logger.info(
         "%d entities, %d relations; %d facts for training, %d for validation, %d for testing",
         *(graph.num_entities, graph.num_relations, graph.num_edges),
@@ -141,28 +130,17 @@ def _split(graph: KnowledgeGraph, teacher: str | Teacher | Reasoner, seed: int) 
     return graph
 
 
-def _same_names(theirs: KnowledgeGraph, ours: KnowledgeGraph) -> KnowledgeGraph:
-    if (theirs.entity_names, theirs.relation_names) != (ours.entity_names, ours.relation_names):
-        raise InputError("the teacher was trained on a graph with other entities or relations")
-    return theirs.clone().to(ours.device)
-
-
 def _teacher(
-    source: str | Teacher | Reasoner, graph: KnowledgeGraph, settings: Settings, progress: bool
+    source: str | TrainedTeacher, graph: KnowledgeGraph, settings: Settings, progress: bool
 ) -> Teacher:
-    if isinstance(source, str):
-        with _seeded(settings.seed, graph.device):
-            model = EMBEDDING_MODELS[source](graph, **settings.embedding)
-            train(model, graph, name=source, progress=progress)
-        return model
-    teacher = source.teacher if isinstance(source, Reasoner) else source
-    if teacher is None:
-        raise InputError("that reasoner was saved without its teacher")
-    held_out = torch.cat([graph.valid_triples, graph.test_triples])
-    if leaked := int(_same_names(teacher.graph, graph).contains(held_out).sum()):
-        raise InputError(f"the teacher was trained on {leaked} of this graph's held-out facts")
-    calibrate(teacher.to(graph.device), graph)
-    return teacher
+    if isinstance(source, TrainedTeacher):
+        if settings.embedding:
+            logger.warning("the teacher is trained already, so the embedding settings do not apply")
+        return source.for_graph(graph)
+    with _seeded(settings.seed, graph.device):
+        model = EMBEDDING_MODELS[source](graph, **settings.embedding)
+        train(model, graph, name=source, progress=progress)
+    return model
 
 
 @contextmanager

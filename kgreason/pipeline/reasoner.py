@@ -9,7 +9,7 @@ from typing import Literal
 
 import torch
 
-from kgreason.data import FactIndex, KnowledgeGraph, NamedTriple, Queries
+from kgreason.data import FactIndex, KnowledgeGraph, NamedTriple, Queries, TypeFilter
 from kgreason.errors import InputError, unknown_name
 from kgreason.evaluation import Evaluator, Metrics
 from kgreason.io import NamedQuery, clean_name, read_triples
@@ -26,19 +26,22 @@ from kgreason.pipeline.sources import GraphSource, open_graph
 logger = logging.getLogger(__name__)
 
 _QUERIES_AT_ONCE = 64
+_SPLITS = {"test": "test split", "valid": "validation split"}
 
 
 class Reasoner:
     """Answers queries by name. `kgreason.fit` and `kgreason.load` return one.
 
     Attributes:
-        graph: the graph as it was split for training.
+        graph: the graph as it was split for training, or the one given to `with_graph`.
+        trained_on: always the former.
         model: reasons from the training split alone.
     """
 
     def __init__(self, graph: KnowledgeGraph, model: LinkPredictor) -> None:
         self.graph = graph
         self.model = model.eval()
+        self.trained_on = graph
 
     @property
     def name(self) -> str:
@@ -96,7 +99,9 @@ class Reasoner:
             raise InputError("top must be at least 1, and proofs at least 0")
         teacher = self.teacher if fallback and self.model.gives_proofs else None
         if fallback and self.teacher is None:
-            raise InputError("there is no teacher to fall back on for these entities")
+            raise InputError(
+                "there is no teacher to fall back on: it was not saved, or lacks these entities"
+            )
         for start in range(0, len(queries), _QUERIES_AT_ONCE):
             encoded = [self._encode(query) for query in queries[start : start + _QUERIES_AT_ONCE]]
             rows = [ids for ids in encoded if isinstance(ids, tuple)]
@@ -126,13 +131,17 @@ class Reasoner:
             subject, model = "given facts", self._answering[0]
         else:
             split = split or ("test" if len(self.graph.test_triples) else "valid")
-            subject = {"test": "test split", "valid": "validation split"}[split]
+            if split not in _SPLITS:
+                raise unknown_name("split", split, _SPLITS)
             triples = self.graph[f"{split}_triples"]
             # A fact that is evidence for answers must not be evidence for its own test.
             borrowed = split in self.graph.borrowed_splits
+            subject = _SPLITS[split] + " held out by fit" * borrowed
             graph, model = (
                 (self.graph, self.model) if borrowed else (self.evidence, self._answering[0])
             )
+        if self.trained_on is not self.graph:
+            triples = self._never_trained_on(graph, triples)
         teacher = self.teacher if isinstance(self.model, Student) else None
         metrics = Evaluator(graph, triples, tail_only=tail_only).evaluate(model, teacher)
         return dataclasses.replace(metrics, protocol=f"{subject}: {metrics.protocol}")
@@ -169,10 +178,15 @@ class Reasoner:
             entity_names=() if new else ours.entity_names,
             relation_names=ours.relation_names,
         ).to(ours.device)
-        return Reasoner(graph, self.model.with_evidence(graph))
+        graph = TypeFilter.carry_over(ours, graph)
+        moved = Reasoner(graph, self.model.with_evidence(graph))
+        moved.trained_on = self.trained_on
+        return moved
 
     def save(self, path: StrPath) -> None:
         """Writes to the folder `path`, atomically. Other files there are left alone."""
+        if self.trained_on is not self.graph:  # The folder could not say what it was trained on.
+            raise InputError("save the reasoner before `with_graph`, and call that after loading")
         folder.write(path, serial.dump(self.graph, self.model))
 
     @cached_property
@@ -215,7 +229,22 @@ class Reasoner:
             raise InputError("all of these facts are in the evidence, so none can be scored")
         if known := int((~is_new).sum()):
             logger.warning("%d of these facts are in the evidence and are not scored", known)
+        strange = triples[:, [0, 2]].amax(1) >= graph.num_entities
+        if len(strange := triples[strange | (triples[:, 1] >= graph.num_relations)]):
+            logger.warning(
+                "%d of these facts have a name that is not in the evidence, such as %s; "
+                "they count, but cannot be predicted",
+                *(len(strange), graph.named(strange[:1])[0]),
+            )
         return graph, triples[is_new]
+
+    def _never_trained_on(self, graph: KnowledgeGraph, triples: torch.Tensor) -> torch.Tensor:
+        """Those of `triples` `[n, 3]`, in the ids of `graph`, that can test the model."""
+        trained = set(self.trained_on.named(self.trained_on.triples))
+        fresh = triples.new_tensor([fact not in trained for fact in graph.named(triples)]).bool()
+        if seen := int((~fresh).sum()):
+            logger.warning("the model was trained on %d of these facts; they are not scored", seen)
+        return triples[fresh]
 
 
 def load(

@@ -1,5 +1,6 @@
 """A graph and its model as JSON and safetensors, and back."""
 
+import copy
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -67,6 +68,8 @@ def restore(
     device: torch.device,
     layer: type[RuleConv] | None,
     teacher: Teacher | None,
+    *,
+    without_student: bool = False,
 ) -> tuple[KnowledgeGraph, LinkPredictor]:
     """Undoes `dump`. Messages call the folder `source`."""
     try:
@@ -75,6 +78,10 @@ def restore(
         graph = KnowledgeGraph(**names | safetensors.torch.load(parts["graph.safetensors"]))
         weights = safetensors.torch.load(parts["weights.safetensors"])
         graph = graph.to(device)
+        if without_student and description["student"]:
+            description["student"] = None
+            own = (key for key in weights if key.startswith("teacher."))
+            weights = {key.removeprefix("teacher."): weights[key] for key in own}
         with torch.random.fork_rng(devices=[]):  # Building a model draws its initial weights.
             model = _build(description, graph, rules, weights, layer, teacher)
     except InputError as error:
@@ -100,7 +107,8 @@ def _build(
     elif teacher.graph.entity_names != graph.entity_names:
         raise InputError("that teacher was trained on a graph with other entities")
     else:
-        weights = teacher.to(graph.device).state_dict(prefix="teacher.") | weights
+        teacher = copy.deepcopy(teacher).to(graph.device)
+        weights = teacher.state_dict(prefix="teacher.") | weights
 
     model: LinkPredictor
     if saved := description["student"]:
@@ -112,7 +120,7 @@ def _build(
             )
         model = Student(graph, rules, teacher, layer, **saved["options"])
     elif teacher is None:
-        raise InputError("the folder describes no model")
+        raise InputError("this reasoner was saved without its teacher")
     else:
         model = teacher
     model.load_state_dict(weights)

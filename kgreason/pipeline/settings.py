@@ -21,6 +21,7 @@ _PAPER_TEACHER = {
     "objective": "logistic",
     "negatives": 2,
     "regularization": 0.0,
+    "relation_prediction": 0.0,
     "optimizer": "adam",
     "learning_rate": 0.01,
 }

@@ -57,6 +57,8 @@ def open_rules(
         rules = Benchmark(benchmark).rules()
     else:
         rules = read_rules(source) if isinstance(source, str | os.PathLike) else list(source)
+        if odd := [rule for rule in rules if not isinstance(rule, Rule)]:
+            raise InputError(f"`rules` must be a file or a list of Rule objects, not of {odd[0]!r}")
     if distinct is not None:
         rules = [dataclasses.replace(rule, distinct=distinct) for rule in rules]
     if not (runnable := runnable_rules(rules, graph)):

@@ -148,6 +148,16 @@ class LayerContract(ModelContract):
     layer: type[RuleConv]
     options: Mapping[str, Any] = {}
 
+    def test_values_stay_between_0_and_1(self, model: Student, batch: Queries) -> None:
+        pushed = copy.deepcopy(model).requires_grad_(False)
+        network = pushed.ground(batch.head, batch.rel, batch.hide)
+        torch.manual_seed(0)
+        for parameter in pushed.layer.parameters():  # Wherever training may take the weights.
+            parameter.normal_(std=3)
+        for student in (model, pushed):
+            truth = student(network)
+            assert ((truth >= 0) & (truth <= 1)).all(), "`message` must return values in [0, 1]"
+
     def make_model(self, graph: KnowledgeGraph) -> LinkPredictor:
         teacher = ComplEx(graph, dim=8, epochs=3, batch_size=128)
         train(teacher, graph, progress=False)

@@ -52,18 +52,22 @@ def draw_proof(proof: Proof, path: StrPath | None = None) -> Figure:
 
     Facts are green, proved atoms blue, and assumed atoms amber with a dashed edge.
     """
-    suffix = ".png" if path is None else Path(path).suffix.lower()
-    if suffix not in FORMATS:
-        raise InputError(f"{path}: a drawing's name must end in one of {', '.join(FORMATS)}")
     tree = _measure(proof)
     figure = Figure((tree.width, tree.height), dpi=min(150, _MOST_PIXELS / tree.width))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, tree.width), ylim=(tree.height, 0))
     axes.set_axis_off()
     _place(axes, tree, tree.width / 2, _GAP / 2)
     if path is not None:
-        figure.savefig(image := BytesIO(), format=suffix[1:])
+        figure.savefig(image := BytesIO(), format=drawing_format(path))
         write_output(path, image.getvalue())
     return figure
+
+
+def drawing_format(path: StrPath) -> str:
+    """The format that the name `path` asks for."""
+    if (suffix := Path(path).suffix.lower()) not in FORMATS:
+        raise InputError(f"{path}: a drawing's name must end in one of {', '.join(FORMATS)}")
+    return suffix[1:]
 
 
 def _measure(proof: Proof) -> _Subtree:

@@ -61,8 +61,8 @@ def test_mined_rules_can_be_edited_and_used(run, tmp_path):
     for _ in range(2):
         run("mine data --out new/rules.pl --config quick.toml")
     lines = (tmp_path / "new/rules.pl").read_text().splitlines()
-    assert "support" in lines[1]
-    (tmp_path / "few.pl").write_text("\n".join(lines[:4]))
+    assert "support" in lines[2]
+    (tmp_path / "few.pl").write_text("\n".join(lines[:5]))
     run("fit data --out out --rules few.pl --config quick.toml")
     listed = run("rules out").out.splitlines()
     assert listed[0].split()[0] == "gate"
@@ -93,6 +93,8 @@ def test_names_stay_text_in_a_terminal(run, family, write_facts, tmp_path):
         ("fit data --out model --rules ragged.tsv", "ragged.tsv, line 1"),
         ("fit data --out model --config ragged.tsv", "not valid TOML"),
         ("mine data --out data/train.txt", "will not be overwritten"),
+        ("mine data --out facts.pl", "will not be overwritten"),
+        ("predict model --head x --relation aunt --draw p.doc", "must end in"),
         ("predict model --head x --relation ant", "unknown relation 'ant'; nearest: 'aunt'"),
         ("predict model --relation aunt", "--head or --tail"),
         ("predict data --head x --relation aunt", "not a saved reasoner"),
@@ -103,6 +105,7 @@ def test_names_stay_text_in_a_terminal(run, family, write_facts, tmp_path):
 def test_a_mistake_gives_one_message_and_changes_no_file(run, command, message, tmp_path):
     (tmp_path / "ragged.tsv").write_text("a\tr\tb\na\tr\nb\tr\tc\n")
     (tmp_path / "empty.tsv").touch()
+    (tmp_path / "facts.pl").write_text("r(a,b).\nr(X,Y) :- r(Y,X).\n")
     before = {file: file.read_bytes() for file in tmp_path.rglob("*.*")}
     output = run(command, status=2)
     assert output.out == ""

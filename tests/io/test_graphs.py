@@ -53,3 +53,10 @@ def test_a_split_in_an_unreadable_form_is_not_overlooked(write, tmp_path):
     write(b"PK\x03\x04", "test.xlsx")
     with pytest.raises(InputError, match=r"test\.xlsx: this is a workbook"):
         read_graph(tmp_path)
+
+
+def test_a_file_that_may_be_a_split_is_not_passed_over_in_silence(tmp_path, caplog):
+    for name, fact in {"train": "a r b", "valid_triples": "a r c", "testing": "b r a"}.items():
+        (tmp_path / f"{name}.txt").write_text(fact)
+    assert len(read_graph(tmp_path).test_triples) == 1
+    assert "'valid_triples.txt' is not read" in caplog.text

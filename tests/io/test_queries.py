@@ -27,3 +27,8 @@ def test_one_query_for_each_row_in_order(write):
 def test_a_faulty_query_names_its_line(write, text, message):
     with pytest.raises(InputError, match=message):
         read_queries(write(text))
+
+
+def test_a_query_is_never_taken_for_a_header(tmp_path):
+    (path := tmp_path / "queries.tsv").write_text("ann\trelationship\t?\nbob\taunt\t?\n")
+    assert read_queries(path) == [("ann", "relationship", None), ("bob", "aunt", None)]

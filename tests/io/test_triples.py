@@ -153,3 +153,9 @@ def test_a_doubtful_reading_is_reported(write, caplog, content, note):
 
 def test_clean_name():
     assert clean_name("\xa0Jose\u0301  K \t") == "José  K"
+
+
+@pytest.mark.parametrize("row", ["#a r b", "#a\tr\tb"])
+def test_an_opening_comment_is_no_fact(tmp_path, row):
+    (path := tmp_path / "facts.txt").write_text(f"# my graph\n{row}\n")
+    assert read_triples(path) == [("#a", "r", "b")]

@@ -5,6 +5,7 @@ from torch.testing import assert_close
 import kgreason
 from kgreason.data import KnowledgeGraph
 from kgreason.errors import InputError
+from kgreason.nn import GatedConv
 from tests.oracles import facts_of, rules_of
 
 
@@ -45,8 +46,8 @@ def test_a_saved_teacher_is_reused_and_never_tested_on_what_it_saw(
     teacher.save(tmp_path / "teacher")
     student = kgreason.fit(file, teacher=tmp_path / "teacher", seed=2, config=quick)
     assert torch.equal(student.teacher.entity, teacher.model.entity)
-    assert len(student.graph.test_triples) > 0
-    assert not teacher.graph.contains(student.graph.test_triples).any()
+    for part in ("edge_index", "valid_triples", "test_triples"):
+        assert torch.equal(student.graph[part], teacher.graph[part])
 
 
 @pytest.mark.parametrize("facts", ["a r b", "a r a", "a r b, b r a, a s b, b s a, b r c"])
@@ -64,6 +65,7 @@ def test_a_small_theory_is_chained_and_a_preset_yields_to_the_config(family, qui
     config = quick | {"student": {"epochs": 1, "assume": 1}}
     paper = kgreason.fit(family, rules=rules, preset="paper", config=config)
     assert (paper.model.options.assume, paper.teacher.options.objective) == (1, "logistic")
+    assert paper.teacher.options.relation_prediction == 0
 
 
 def test_countries_uses_its_own_rules_and_needs_nested_proofs(benchmark_graph, quick):
@@ -78,6 +80,8 @@ def test_countries_uses_its_own_rules_and_needs_nested_proofs(benchmark_graph, q
     ("arguments", "message"),
     [
         ({"model": "g-rbcm"}, "unknown model 'g-rbcm'; nearest: 'g-rcbm'"),
+        ({"model": GatedConv([])}, "not a GatedConv object"),
+        ({"rules": ["p(X,Y) :- q(X,Y)."]}, "list of Rule objects"),
         ({"teacher": "compex"}, "nearest: 'complex'"),
         ({"model": "complex", "rules": "published"}, "takes no teacher or rules"),
         ({"rules": "published"}, "only a benchmark"),
@@ -109,3 +113,20 @@ def test_a_reasoner_moves_between_a_gpu_and_the_cpu(model, family, quick, tmp_pa
     assert scores[0] == pytest.approx(scores[1], abs=1e-3)
     if model != "complex":
         assert on_gpu.model.rules == kgreason.fit(family, config=quick).model.rules
+
+
+def test_a_trained_teacher_keeps_its_calibration_and_is_not_changed(reasoner, family, quick):
+    before = reasoner.teacher.calibration.clone()
+    student = kgreason.fit(family.evidence_only(), teacher=reasoner, config=quick)
+    assert student.teacher is not reasoner.teacher
+    assert torch.equal(student.teacher.calibration, before)
+
+
+def test_the_teacher_of_a_custom_layer_is_reused_without_its_class(family, quick, tmp_path):
+    class Custom(GatedConv):
+        pass
+
+    first = kgreason.fit(family, model=Custom, config=quick)
+    first.save(tmp_path)
+    second = kgreason.fit(family, teacher=tmp_path, config=quick)
+    assert_close(second.teacher.state_dict(), first.teacher.state_dict())

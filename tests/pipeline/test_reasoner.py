@@ -4,6 +4,7 @@ import kgreason
 from kgreason.data import KnowledgeGraph
 from kgreason.errors import InputError
 from kgreason.logic import check_proof
+from tests.oracles import facts_of, rules_of
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +53,7 @@ def test_given_facts_score_as_the_same_split(reasoner, family, held_out, caplog)
     assert given.figures() == pytest.approx(reasoner.evaluate().figures())
     assert "1 of these facts are in the evidence" in caplog.text
     assert reasoner.evaluate([*held_out, ("new", "aunt", "newer")]).queries == given.queries + 2
+    assert "1 of these facts have a name that is not in the evidence" in caplog.text
 
 
 def test_gates_alone_work_on_new_entities_but_embeddings_do_not(reasoner, family, quick, held_out):
@@ -63,3 +65,19 @@ def test_gates_alone_work_on_new_entities_but_embeddings_do_not(reasoner, family
     assert reasoner.with_graph(other).evaluate().mrr == pytest.approx(reasoner.evaluate().mrr)
     with pytest.raises(InputError, match="no embedding for 48 new entities"):
         kgreason.fit(family, model="complex", config=quick).with_graph(other)
+
+
+def test_training_facts_are_not_scored_on_another_graph(reasoner, family, held_out, caplog):
+    facts = family.named(family.triples)
+    moved = reasoner.with_graph(KnowledgeGraph.from_triples(facts[5:], test=facts[:5] + held_out))
+    assert moved.evaluate().queries == 2 * len(held_out)
+    assert moved.evaluate(facts[:5] + held_out[:1]).queries == 2
+    assert "trained on 5 of these facts" in caplog.text
+
+
+def test_a_relation_keeps_its_types_on_another_graph(quick):
+    facts = facts_of("a in b, b in c, x of c")
+    graph = KnowledgeGraph.from_triples(facts, types={"a": "town", "x": "town", "c": "land"})
+    reasoner = kgreason.fit(graph, rules=rules_of("of(X,Y) :- in(X,A), in(A,Y)."), config=quick)
+    moved = reasoner.with_graph(KnowledgeGraph.from_triples(facts[:2]))
+    assert [answer.entity for answer in moved.ask("a", "of")] == ["c"]

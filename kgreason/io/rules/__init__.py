@@ -1,6 +1,18 @@
 """Rule files: four forms in, our own form out."""
 
 from kgreason.io.rules.reader import parse_rules, read_rules
-from kgreason.io.rules.writer import check_rule_destination, format_rules, write_rules
+from kgreason.io.rules.writer import (
+    check_rule_destination,
+    format_rules,
+    write_mined_rules,
+    write_rules,
+)
 
-__all__ = ["check_rule_destination", "format_rules", "parse_rules", "read_rules", "write_rules"]
+__all__ = [
+    "check_rule_destination",
+    "format_rules",
+    "parse_rules",
+    "read_rules",
+    "write_mined_rules",
+    "write_rules",
+]

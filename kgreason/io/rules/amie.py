@@ -36,6 +36,8 @@ def parse(text: str, source: str) -> Iterator[Rule]:
 def _rule(line: str, fields: list[str | None]) -> Rule | None:
     cells = line.split("\t")
     if not _ROW.search(line):
+        if re.search(r"\)\s*(:-|<=|->)", line):
+            raise InputError(f"the file has AMIE's form, but {excerpt(line)} has another")
         return None  # The header, or a line of AMIE's log.
     body, arrow, head = cells[0].partition("=>")
     if not arrow or len(heads := _atoms(head)) != 1:

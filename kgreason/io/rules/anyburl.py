@@ -12,7 +12,7 @@ SIGNATURE = re.compile(r"^ *\d+[ \t]+\d+[ \t].*<=", re.MULTILINE)
 
 # AnyBURL stores a loop r(a,a) as r(a,me_myself_i) and r(me_myself_i,a).
 _SELF = "me_myself_i"
-_RULE = re.compile(r"\d+\s+\d+\s+(\S+)\s+(.+?\))\s*<=(.*)")
+_RULE = re.compile(r"\d+\s+\d+\s+(\S+)\s+([^\t]+?\))\s*<=(.*)")
 # Constants are not quoted and may hold commas, so a variable shows where to split, if it can.
 _ATOMS = [
     re.compile(rf"(.+?)\(\s*({head})\s*,\s*({tail})\s*\)")

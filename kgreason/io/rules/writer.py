@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from kgreason.errors import InputError
 from kgreason.io.atomic import check_writable, write_output
-from kgreason.io.rules.reader import read_rules
 from kgreason.io.rules.syntax import with_prolog_variables
 from kgreason.io.text import StrPath
 from kgreason.logic import Measures, Rule
+
+_MINED = b"% Mined by kgreason, which may overwrite this file.\n"
 
 
 def format_rules(rules: Iterable[Rule]) -> str:
@@ -31,20 +33,23 @@ def write_rules(rules: Iterable[Rule], path: StrPath) -> None:
     write_output(path, format_rules(rules).encode())
 
 
+def write_mined_rules(rules: Iterable[Rule], path: StrPath) -> None:
+    """As `write_rules`, but the only file that it replaces is one that it wrote itself."""
+    check_rule_destination(path)
+    write_output(path, _MINED + format_rules(rules).encode())
+
+
 def check_rule_destination(path: StrPath) -> None:
-    """Raises `InputError` if `path` cannot be written, or is a file of anything but rules."""
+    """Raises `InputError` unless `write_mined_rules` may write to `path`."""
     if os.path.isdir(path):
         raise InputError(f"{path}: this is a folder; name a file for the rules")
     if not os.path.exists(path):
         check_writable(Path(path).parent, path)
     elif os.path.isfile(path) and os.path.getsize(path):
-        try:
-            rules = read_rules(path)
-        except InputError:
-            rules = None
-        # A file of Prolog facts reads as rules with no body.
-        if rules is None or (rules and not any(rule.body for rule in rules)):
-            raise InputError(f"{path}: this is no rule file, so it will not be overwritten")
+        with suppress(OSError), open(path, "rb") as file:
+            if file.read(len(_MINED)) == _MINED:
+                return
+        raise InputError(f"{path}: this is no file of mined rules, so it will not be overwritten")
 
 
 def _describe(measures: Measures) -> str:

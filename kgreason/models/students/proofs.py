@@ -1,5 +1,6 @@
 """Reads proofs off the winners of a network's hops."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 from kgreason.data import GroundedNetwork, KnowledgeGraph
 from kgreason.logic import Proof, Rule
 from kgreason.nn import Hop, RuleConv
-from kgreason.utils import find, segment_cumsum
+from kgreason.utils import find
 
 
 class ProofReader:
@@ -38,13 +39,14 @@ class ProofReader:
         node = torch.cat([network.answer_index, answer.new_full((1,), -1)])[answer]
         factor = (torch.isin(network.head_index, node) & (value > -torch.inf)).nonzero()[:, 0]
         factor = factor[value[factor].argsort(descending=True, stable=True)]
-        factor = factor[network.head_index[factor].argsort(stable=True)]
-        factor = factor[segment_cumsum(torch.ones_like(factor), network.head_index[factor]) <= top]
 
-        proofs: dict[int, list[Proof]] = {}
+        proofs: dict[int, dict[tuple, Proof]] = defaultdict(dict)
         for head, number in zip(network.head_index[factor].tolist(), factor.tolist(), strict=True):
-            proofs.setdefault(head, []).append(self._of_ground_rule(number, len(self.hops)))
-        return [proofs.get(head, []) for head in node.tolist()]
+            if len(proofs[head]) < top:
+                # From three hops on, a winner can lead back to its own head.
+                proof = self._of_ground_rule(number, len(self.hops)).without_cycles()
+                proofs[head].setdefault(tuple((s.atom, s.rule) for s in proof.walk()), proof)
+        return [sorted(proofs[head].values(), key=lambda p: -p.score) for head in node.tolist()]
 
     def _of_ground_rule(self, factor: int, hop: int) -> Proof:
         """The proof that ends in the ground rule `factor`, as it fired at `hop` (from 1)."""

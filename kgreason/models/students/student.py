@@ -99,6 +99,10 @@ class Student(LinkPredictor):
                 self.encoder = AtomEncoder(
                     self._teacher, settings.channels, end_to_end=settings.end_to_end
                 )
+        if settings.end_to_end and self.encoder is None:
+            raise InputError(
+                f"{layer.__name__} reads no embeddings, so end_to_end cannot train them"
+            )
         self._reported_truncation = False
 
     @property
@@ -211,12 +215,13 @@ class Student(LinkPredictor):
         twin._index_evidence()
         if graph.entity_names != self.graph.entity_names:
             twin.teacher = None
+            runnable_rules(self.rules, graph)  # Reports the rules whose constants are gone.
         return twin
 
     @property
     def _teacher(self) -> Teacher:
         if self.teacher is None:
-            raise InputError("this student needs its teacher; pass it as `teacher`")
+            raise InputError("this student needs its teacher; in Python, pass it as `teacher`")
         return self.teacher
 
     def _index_evidence(self) -> None:

@@ -141,3 +141,16 @@ def test_a_file_of_something_else_is_refused(write):
         read_rules(write("ann\taunt\tbob\n"))
     with pytest.raises(InputError, match="empty"):
         read_rules(write(""))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "?a  r  ?b  => ?a  s  ?b\nq(X,Y) :- r(X,Y).\n",
+        "10\t5\t0.5\tq(X,Y) <= r(X,Y)\n2 001\t900\t0.4\tq(X,Y) <= s(X,Y)\n",
+    ],
+)
+def test_a_rule_that_does_not_fit_the_form_is_refused(tmp_path, text):
+    (path := tmp_path / "rules.txt").write_text(text)
+    with pytest.raises(InputError, match="line 2"):
+        read_rules(path)

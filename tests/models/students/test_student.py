@@ -102,6 +102,25 @@ def test_scores_equal_fuzzy_forward_chaining_and_proofs_replay_them(seed, tnorm)
         assert score == pytest.approx(proof.score, abs=TIE_BREAK + 1e-5)
 
 
+@pytest.mark.parametrize("hops", [2, 3, 4])
+@pytest.mark.parametrize("layer", [nn.GatedConv, nn.RelationalConv])
+def test_no_proof_leads_back_to_its_own_atom(layer, hops):
+    graph = KnowledgeGraph.from_triples(facts_of("a r b, x q y"))
+    rules = rules_of("0.5 :: q(X,Y) :- r(X,Y). 0.9 :: q(X,Y) :- q(Y,X). 0.9 :: q(X,Y) :- q(X,Y).")
+    student = Student(graph, rules, Believer(graph, {}), layer, hops=hops)
+    ((proof,),) = student.explain(*query(graph, "a q b"), top=3)
+    assert proof.rule == rules[0]
+
+
+def test_an_unknown_argument_of_message_is_named():
+    class Misspelt(nn.RuleConv):
+        def message(self, y_bodies):
+            return y_bodies.prod(dim=-1)
+
+    with pytest.raises(InputError, match="'y_bodies'; nearest: 'y_body'"):
+        Misspelt([])
+
+
 def test_next_best_proofs_break_ties():
     graph = KnowledgeGraph.from_triples(facts_of("a r b, a r c, a s c, x q y"))
     rules = rules_of("0.9 :: q(X,Y) :- r(X,Y). 0.01 :: q(X,Y) :- s(X,Y).")
