@@ -67,13 +67,15 @@ def fit(
         Option(
             metavar="NAME",
             help="With proofs: g-rcbm (the default), c-rcbm, i-dcr, r-cbm. "
+            "With paths: sce, multi-hop, pt-mh, minerva. "
             "Without: complex, rotate, distmult, transe, expressive, conve.",
         ),
     ] = None,
     teacher: Annotated[
         str | None,
         Option(
-            metavar="NAME_OR_DIR", help="An embedding model, or a saved one.  [default: complex]"
+            metavar="NAME_OR_DIR",
+            help="An embedding model, or a saved one.  [default: complex; conve for a walker]",
         ),
     ] = None,
     rules: Annotated[

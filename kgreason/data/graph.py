@@ -164,6 +164,11 @@ class KnowledgeGraph(Data):
         first, group = group_rows(torch.cat([self.triples, triples]).unbind(1))
         return first[group[self.num_edges :]] < self.num_edges
 
+    def has_loops(self) -> Tensor:
+        """`[2R]`: whether each directed relation joins some entity to itself in the evidence."""
+        looping = self.edge_type[self.edge_index[0] == self.edge_index[1]]
+        return (looping.bincount(minlength=self.num_relations) > 0).repeat(2)
+
     def types_by_name(self) -> dict[str, str]:
         """The type of each entity that has one."""
         if "entity_type" not in self:

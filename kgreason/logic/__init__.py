@@ -2,12 +2,13 @@
 
 from kgreason.logic.atom import Atom, Term, Variable, quote
 from kgreason.logic.checker import InvalidProof, check_proof
-from kgreason.logic.proof import Proof
+from kgreason.logic.proof import Consistency, Proof
 from kgreason.logic.rule import MAX_BODY_ATOMS, Measures, Rule
 
 __all__ = [
     "MAX_BODY_ATOMS",
     "Atom",
+    "Consistency",
     "InvalidProof",
     "Measures",
     "Proof",

@@ -13,10 +13,12 @@ class InvalidProof(ValueError):
 def check_proof(
     proof: Proof, facts: Container[tuple[Term, str, Term]], *, allow_assumed: bool = False
 ) -> None:
-    """Raises `InvalidProof` unless each leaf is in `facts` and each step instantiates its rule."""
+    """Raises `InvalidProof` unless each leaf is in `facts` and each step follows."""
     for step in proof.walk():
         if step.kind == "rule":
             _check_rule_step(step)
+        elif step.kind == "path":
+            _check_path(step)
         elif step.children:
             raise InvalidProof(f"{step.atom} is a leaf, but has children")
         elif step.kind == "fact" and step.atom not in facts:
@@ -41,3 +43,17 @@ def _check_rule_step(step: Proof) -> None:
             raise InvalidProof(f"{atom} does not match {pattern} in {rule}")
     if rule.distinct and len(set(binding.values())) < len(binding):
         raise InvalidProof(f"{step.atom} binds one entity to two terms of {rule}")
+
+
+def _check_path(step: Proof) -> None:
+    if not step.children or any(child.kind != "fact" for child in step.children):
+        raise InvalidProof(f"the path of {step.atom} must consist of facts")
+    for here, goal in (step.atom.terms, step.atom.terms[::-1]):
+        for head, _, tail in (child.atom for child in step.children):
+            if here not in (head, tail):
+                break
+            here = tail if here == head else head
+        else:
+            if here == goal:
+                return
+    raise InvalidProof(f"the path of {step.atom} does not join its two entities")

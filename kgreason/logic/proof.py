@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import networkx
 
@@ -10,23 +10,44 @@ from kgreason.logic.atom import Atom
 from kgreason.logic.rule import Rule
 
 
+class Consistency(NamedTuple):
+    """A path's relation, entity and overall semantic consistency; None where it has none."""
+
+    rc: float | None
+    ec: float | None
+    sc: float | None
+
+    def __str__(self) -> str:
+        figures = self._asdict().items()
+        return ", ".join(f"{name.upper()} {x:.2f}" for name, x in figures if x is not None)
+
+
 @dataclass(frozen=True)
 class Proof:
     """Why `atom` is believed, and how strongly.
 
     Attributes:
-        kind: `fact` is in the evidence, `rule` follows from its children, and `assumed` is
-            believed by the teacher alone.
+        kind: `fact` is in the evidence, `rule` follows from its children, `path` is joined by
+            them, from the query's entity on, and `assumed` is believed by the teacher alone.
         rule: the rule whose body the `children` instantiate, in order.
         formula: what a layer that learns formulas made of that body, at this step.
     """
 
     atom: Atom
-    kind: Literal["fact", "rule", "assumed"]
+    kind: Literal["fact", "rule", "path", "assumed"]
     score: float
     rule: Rule | None = None
     children: tuple["Proof", ...] = ()
     formula: str | None = None
+    consistency: Consistency | None = None
+
+    @property
+    def reason(self) -> str:
+        """What makes the children a proof, in words; empty for a leaf."""
+        if self.kind != "path":
+            return "" if self.rule is None else str(self.rule)
+        figures = "" if self.consistency is None else str(self.consistency)
+        return f"a path ({figures})" if figures else "a path"
 
     def walk(self) -> Iterator["Proof"]:
         """This step and every step below it, parents first."""
@@ -50,6 +71,8 @@ class Proof:
             data["rule"] = self.rule.to_pattern()
         if self.formula is not None:
             data["formula"] = self.formula
+        if self.consistency is not None:
+            data["consistency"] = self.consistency._asdict()
         return data | {"children": [child.to_json() for child in self.children]}
 
     def to_networkx(self) -> networkx.DiGraph:
@@ -80,7 +103,7 @@ class Proof:
             return [f"{self.atom}  fact"]
         if self.kind == "assumed":
             return [f"{self.atom}  {self.score:.3f}  ASSUMED: only the teacher believes it"]
-        lines = [f"{self.atom}  {self.score:.3f}  by {self.rule}"]
+        lines = [f"{self.atom}  {self.score:.3f}  by {self.reason}"]
         if self.formula is not None:
             lines.append(f"│   learned: {self.formula}")
         for position, child in enumerate(self.children, start=1):

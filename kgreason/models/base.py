@@ -10,7 +10,7 @@ from torch import Tensor
 
 from kgreason.data import FactIndex, KnowledgeGraph, Queries
 from kgreason.logic import Proof
-from kgreason.utils import Options
+from kgreason.utils import Options, group_rows
 
 
 class TrainingOptions(Options):
@@ -84,6 +84,14 @@ class LinkPredictor(torch.nn.Module, ABC):
         trainable = [parameter for parameter in self.parameters() if parameter.requires_grad]
         return torch.optim.Adam(trainable, lr=self.options.learning_rate)
 
+    def train(self, mode: bool = True) -> Self:
+        """A model within this one is trained already, and stays in evaluation mode."""
+        super().train(mode)
+        for module in self.modules():
+            if isinstance(module, LinkPredictor) and module is not self:
+                module.eval()
+        return self
+
     def calibrate(self, held_out: Queries, known: FactIndex) -> None:
         """Runs once after training, with validation queries and all facts known to be true."""
 
@@ -96,3 +104,22 @@ class LinkPredictor(torch.nn.Module, ABC):
         twin._modules = dict(self._modules)
         twin.graph = graph.evidence_only()
         return twin
+
+
+def sparse_scores(row: Tensor, entity: Tensor, score: Tensor, shape: tuple[int, int]) -> Tensor:
+    """What `predict` returns for distinct cells `row`, `entity` `[n]` with their `score` `[n]`."""
+    order, _ = group_rows([row, entity])
+    return torch.sparse_coo_tensor(
+        torch.stack([row, entity])[:, order],
+        score[order],
+        shape,
+        device=score.device,
+        is_coalesced=True,
+        check_invariants=False,
+    )
+
+
+def distinct_queries(head: Tensor, rel: Tensor, hide: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The first row of each distinct query in a batch, and each row's number among them."""
+    hidden = [] if hide is None else (hide[:, None] if hide.dim() == 1 else hide).unbind(1)
+    return group_rows([head, rel, *(column + 1 for column in hidden)])

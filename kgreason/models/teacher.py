@@ -26,9 +26,7 @@ class Teacher(LinkPredictor):
     def __init__(self, graph: KnowledgeGraph) -> None:
         super().__init__(graph)
         self.types = TypeFilter(graph)
-        looping = graph.edge_type[graph.edge_index[0] == graph.edge_index[1]]
-        has_loops = looping.bincount(minlength=graph.num_relations) > 0
-        self.register_buffer("has_loops", has_loops.repeat(2))
+        self.register_buffer("has_loops", graph.has_loops())
         self.register_buffer("calibration", torch.tensor([1.0, 0.0], device=graph.device))
 
     @abstractmethod

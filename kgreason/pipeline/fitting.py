@@ -1,8 +1,9 @@
-"""The main job: teacher, rules, student."""
+"""The main job: a teacher, then a student over rules or a walker."""
 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -12,12 +13,20 @@ from kgreason.io.text import StrPath
 from kgreason.logic import Rule
 from kgreason.mining import mine_rules
 from kgreason.models import Teacher
-from kgreason.models.kge import EMBEDDING_MODELS
+from kgreason.models.kge import EMBEDDING_MODELS, TransE
 from kgreason.models.students import STUDENT_LAYERS, Student
+from kgreason.models.walker import BENCHMARK_SETTINGS, VARIANTS, Reward, Walker
 from kgreason.nn import RuleConv
 from kgreason.pipeline.reasoner import Reasoner
 from kgreason.pipeline.settings import Config, Settings, gather_settings, open_device
-from kgreason.pipeline.sources import DEMO, GraphSource, RuleSource, open_graph, open_rules
+from kgreason.pipeline.sources import (
+    DEMO,
+    GraphSource,
+    RuleSource,
+    built_in_name,
+    open_graph,
+    open_rules,
+)
 from kgreason.pipeline.teachers import TrainedTeacher, open_teacher
 from kgreason.training import train
 
@@ -33,6 +42,7 @@ def fit(
     model: str | type[RuleConv] | None = None,
     teacher: StrPath | Teacher | Reasoner | None = None,
     rules: RuleSource | None = None,
+    reward: Reward | None = None,
     preset: str | None = None,
     seed: int | None = None,
     device: str | torch.device | None = None,
@@ -45,9 +55,10 @@ def fit(
         graph: a benchmark's name, a file, a folder or a `KnowledgeGraph`; by default a generated
             family graph.
         model: a model's name (by default "g-rcbm"), or a `RuleConv` subclass to train as a student.
-        teacher: an embedding model's name (by default "complex"), or one that is trained already:
-            a `Teacher`, a `Reasoner` or a saved reasoner's folder.
+        teacher: an embedding model's name (by default "complex", but "conve" for a walker), or
+            one that is trained already: a `Teacher`, a `Reasoner` or a saved reasoner's folder.
         rules: a rule file, a list of rules, "published" or "mined" (the usual default).
+        reward: a walker's reward, in place of the binary or soft one.
         preset: a named group of settings, such as "paper".
         config: a TOML file, or a mapping with the same content. The other arguments win over it.
     """
@@ -59,32 +70,28 @@ def fit(
         device=None if device is None else str(device),
     )
     layer = _student_layer(settings.model if model is None else model)
+    is_walker = layer is None and settings.model in VARIANTS
     target = open_device(settings.device)
     rules = settings.rules if rules is None else rules
-    if layer is None and (teacher is not None or rules is not None):
+    if reward is not None and not is_walker:
+        raise InputError("only a walker, such as sce, takes a reward")
+    if is_walker and rules is not None:
+        raise InputError(f"{settings.model} is a walker: it takes no rules")
+    tutor: str | TrainedTeacher = settings.model
+    if layer or is_walker:
+        tutor = open_teacher(teacher or settings.teacher or ("conve" if is_walker else "complex"))
+    elif teacher is not None or rules is not None:
         raise InputError(f"{settings.model} is an embedding model: it takes no teacher or rules")
-    tutor = settings.model if layer is None else open_teacher(teacher or settings.teacher)
 
     data = _split(open_graph(graph).clone().to(target), tutor, settings.seed)
+    if is_walker:
+        options = BENCHMARK_SETTINGS.get(built_in_name(graph) or "", {})
+        return _fit_walker(data, options, reward, tutor, settings, progress)
     if layer is None:
         return Reasoner(data, _teacher(tutor, data, settings, progress))
-
     # Rules come first: a fault in them should not wait for the teacher's training.
     theory = open_rules(rules, graph, data, settings.distinct)
-    options = {"seed": settings.seed}
-    if theory is None:
-        theory = mine_rules(data, seed=settings.seed, **settings.mining)
-    elif len(theory) <= _MOST_RULES_TO_CHAIN:
-        options["hops"] = 2
-    if not theory:
-        logger.warning("no rule was found, so nothing can be proved; the graph needs more facts")
-    trained = _teacher(tutor, data, settings, progress)
-    with _seeded(settings.seed, target):
-        student = Student(data, theory, trained, layer, **(options | settings.student))
-        reasoner = Reasoner(data, student)
-        if theory:
-            train(student, data, name=reasoner.name, progress=progress)
-    return reasoner
+    return _fit_student(data, theory, layer, tutor, settings, progress)
 
 
 def mine(
@@ -102,14 +109,64 @@ def mine(
     return mine_rules(data, seed=settings.seed, **(settings.mining | given))
 
 
+def _fit_student(
+    graph: KnowledgeGraph,
+    theory: list[Rule] | None,
+    layer: type[RuleConv],
+    teacher: str | TrainedTeacher,
+    settings: Settings,
+    progress: bool,
+) -> Reasoner:
+    options = {"seed": settings.seed}
+    if theory is None:
+        theory = mine_rules(graph, seed=settings.seed, **settings.mining)
+    elif len(theory) <= _MOST_RULES_TO_CHAIN:
+        options["hops"] = 2
+    if not theory:
+        logger.warning("no rule was found, so nothing can be proved; the graph needs more facts")
+    trained = _teacher(teacher, graph, settings, progress)
+    with _seeded(settings.seed, graph.device):
+        student = Student(graph, theory, trained, layer, **(options | settings.student))
+        reasoner = Reasoner(graph, student)
+        if theory:
+            train(student, graph, name=reasoner.name, progress=progress)
+    return reasoner
+
+
+def _fit_walker(
+    graph: KnowledgeGraph,
+    defaults: dict[str, Any],
+    reward: Reward | None,
+    teacher: str | TrainedTeacher,
+    settings: Settings,
+    progress: bool,
+) -> Reasoner:
+    options = defaults | VARIANTS[settings.model] | settings.walker | {"variant": settings.model}
+    wanted = Walker.resolve(graph, **options)
+    needs_teacher = (wanted.soft_reward and reward is None) or (
+        wanted.reads_vectors and wanted.vectors == "teacher"
+    )
+    trained = embeddings = None
+    if needs_teacher or isinstance(teacher, TrainedTeacher):
+        trained = _teacher(teacher, graph, settings, progress)
+    if wanted.reads_vectors and wanted.vectors == "transe":
+        with _seeded(settings.seed, graph.device):
+            embeddings = TransE(graph, **settings.embedding)
+            train(embeddings, graph, name="transe", progress=progress)
+    with _seeded(settings.seed, graph.device):
+        walker = Walker(graph, trained, embeddings=embeddings, reward=reward, **options)
+        train(walker, graph, name=settings.model, progress=progress)
+    return Reasoner(graph, walker)
+
+
 def _student_layer(model: str | type[RuleConv]) -> type[RuleConv] | None:
     if isinstance(model, type) and issubclass(model, RuleConv):
         return model
     if not isinstance(model, str):
         given = model.__name__ if isinstance(model, type) else f"a {type(model).__name__} object"
         raise InputError(f"`model` must be a name or a subclass of RuleConv, not {given}")
-    if model not in STUDENT_LAYERS and model not in EMBEDDING_MODELS:
-        raise unknown_name("model", model, [*STUDENT_LAYERS, *EMBEDDING_MODELS])
+    if model not in (names := [*STUDENT_LAYERS, *VARIANTS, *EMBEDDING_MODELS]):
+        raise unknown_name("model", model, names)
     return STUDENT_LAYERS.get(model)
 
 

@@ -17,6 +17,7 @@ from kgreason.io.text import StrPath
 from kgreason.logic import Rule
 from kgreason.models import LinkPredictor, Teacher
 from kgreason.models.students import Student
+from kgreason.models.walker import Walker
 from kgreason.nn import RuleConv
 from kgreason.pipeline import folder, serial
 from kgreason.pipeline.answers import Answer, answer_batch
@@ -49,8 +50,8 @@ class Reasoner:
 
     @property
     def teacher(self) -> Teacher | None:
-        """A student's teacher, or the model itself if it is an embedding model."""
-        if isinstance(self.model, Student):
+        """A student's or a walker's teacher, or the model itself if it is an embedding model."""
+        if isinstance(self.model, Student | Walker):
             return self.model.teacher
         return self.model if isinstance(self.model, Teacher) else None
 
@@ -100,7 +101,8 @@ class Reasoner:
         teacher = self.teacher if fallback and self.model.gives_proofs else None
         if fallback and self.teacher is None:
             raise InputError(
-                "there is no teacher to fall back on: it was not saved, or lacks these entities"
+                "there is no teacher to fall back on: none was trained or saved, "
+                "or it lacks these entities"
             )
         for start in range(0, len(queries), _QUERIES_AT_ONCE):
             encoded = [self._encode(query) for query in queries[start : start + _QUERIES_AT_ONCE]]
@@ -142,14 +144,14 @@ class Reasoner:
             )
         if self.trained_on is not self.graph:
             triples = self._never_trained_on(graph, triples)
-        teacher = self.teacher if isinstance(self.model, Student) else None
+        teacher = self.teacher if self.model.gives_proofs else None
         metrics = Evaluator(graph, triples, tail_only=tail_only).evaluate(model, teacher)
         return dataclasses.replace(metrics, protocol=f"{subject}: {metrics.protocol}")
 
     def rules(self) -> list[tuple[Rule, dict[str, float]]]:
         """Each rule of a student, with what its layer learned about it."""
         if not isinstance(self.model, Student):
-            raise InputError(f"{self.name} is an embedding model: it has no rules")
+            raise InputError(f"{self.name} is not a student: it has no rules")
         learned = {name: values.tolist() for name, values in self.model.layer.learned().items()}
         return [
             (rule, {name: values[number] for name, values in learned.items()})

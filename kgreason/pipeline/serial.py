@@ -14,8 +14,9 @@ from kgreason.data import KnowledgeGraph
 from kgreason.errors import InputError
 from kgreason.logic import Rule
 from kgreason.models import LinkPredictor, Teacher
-from kgreason.models.kge import EMBEDDING_MODELS
+from kgreason.models.kge import EMBEDDING_MODELS, TransE
 from kgreason.models.students import STUDENT_LAYERS, Student
+from kgreason.models.walker import Walker
 from kgreason.nn import RuleConv
 
 _NAMES: dict[type, str] = {cls: name for name, cls in (EMBEDDING_MODELS | STUDENT_LAYERS).items()}
@@ -32,17 +33,21 @@ _GRAPH_LISTS = (
 
 def model_name(model: LinkPredictor) -> str:
     """The name on the command line, or the class's name if it is not one of the package's."""
+    if isinstance(model, Walker):
+        return model.options.variant
     cls = type(model.layer) if isinstance(model, Student) else type(model)
     return _NAMES.get(cls, cls.__name__)
 
 
 def dump(graph: KnowledgeGraph, model: LinkPredictor) -> dict[str, bytes]:
     weights, rules = model.state_dict(), []
-    description: dict[str, Any] = {"student": None, "teacher": None}
+    description: dict[str, Any] = {"student": None, "walker": None, "teacher": None}
     teacher: LinkPredictor | None = model
     if isinstance(model, Student):
         teacher, rules = model.teacher, model.rules
         description["student"] = _describe(model)
+    elif isinstance(model, Walker):
+        teacher, description["walker"] = model.teacher, _describe(model)
     elif type(model) not in _NAMES:
         raise InputError(f"a {type(model).__name__} cannot be saved as a reasoner")
     if teacher is not None and type(teacher) in _NAMES:
@@ -69,7 +74,7 @@ def restore(
     layer: type[RuleConv] | None,
     teacher: Teacher | None,
     *,
-    without_student: bool = False,
+    teacher_only: bool = False,
 ) -> tuple[KnowledgeGraph, LinkPredictor]:
     """Undoes `dump`. Messages call the folder `source`."""
     try:
@@ -78,8 +83,8 @@ def restore(
         graph = KnowledgeGraph(**names | safetensors.torch.load(parts["graph.safetensors"]))
         weights = safetensors.torch.load(parts["weights.safetensors"])
         graph = graph.to(device)
-        if without_student and description["student"]:
-            description["student"] = None
+        if teacher_only and (description["student"] or description["walker"]):
+            description["student"] = description["walker"] = None
             own = (key for key in weights if key.startswith("teacher."))
             weights = {key.removeprefix("teacher."): weights[key] for key in own}
         with torch.random.fork_rng(devices=[]):  # Building a model draws its initial weights.
@@ -119,6 +124,9 @@ def _build(
                 "in Python, pass its class as `layer` to kgreason.load"
             )
         model = Student(graph, rules, teacher, layer, **saved["options"])
+    elif saved := description["walker"]:
+        # The weights have the real vectors; these only give the tables their shapes.
+        model = Walker(graph, teacher, embeddings=TransE(graph, dim=1), **saved["options"])
     elif teacher is None:
         raise InputError("this reasoner was saved without its teacher")
     else:

@@ -12,6 +12,7 @@ from kgreason.io.text import StrPath, read_text
 from kgreason.mining import MiningOptions
 from kgreason.models.kge import EmbeddingOptions
 from kgreason.models.students import StudentOptions
+from kgreason.models.walker import WalkerOptions
 from kgreason.utils import Options
 
 Config = StrPath | Mapping[str, Any]
@@ -37,6 +38,7 @@ _SECTIONS: dict[str, type[Options]] = {
     "embedding": EmbeddingOptions,
     "mining": MiningOptions,
     "student": StudentOptions,
+    "walker": WalkerOptions,
 }
 
 
@@ -44,13 +46,14 @@ class Settings(Options):
     """The top level of a config file. Each section holds only what differs from the defaults.
 
     Attributes:
+        teacher: None leaves the choice to the model.
         rules: a rule file, "published" or "mined"; None leaves the choice to the graph.
         distinct: whether the variables of given rules bind distinct entities; None keeps what
             each rule says.
     """
 
     model: str = "g-rcbm"
-    teacher: str = "complex"
+    teacher: str | None = None
     rules: str | None = None
     distinct: bool | None = None
     preset: str | None = None
@@ -59,6 +62,7 @@ class Settings(Options):
     embedding: dict[str, Any] = Field(default_factory=dict)
     mining: dict[str, Any] = Field(default_factory=dict)
     student: dict[str, Any] = Field(default_factory=dict)
+    walker: dict[str, Any] = Field(default_factory=dict)
 
 
 def gather_settings(config: Config | None, **arguments: Any) -> Settings:

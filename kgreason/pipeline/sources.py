@@ -30,7 +30,7 @@ def open_graph(source: GraphSource) -> KnowledgeGraph:
         return source
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"a {type(source).__name__} is no graph; see KnowledgeGraph.from_triples")
-    name = _built_in_name(source)
+    name = built_in_name(source)
     if name is not None:
         return generate_family().graph if name == DEMO else load_benchmark(name)
     if not os.path.exists(source):
@@ -46,7 +46,7 @@ def open_rules(
     source: RuleSource | None, origin: GraphSource, graph: KnowledgeGraph, distinct: bool | None
 ) -> list[Rule] | None:
     """The given rules that can run on `graph`, which came from `origin`; None means "mine"."""
-    benchmark = _built_in_name(origin) or ""
+    benchmark = built_in_name(origin) or ""
     if source is None and benchmark in BENCHMARKS and BENCHMARKS[benchmark].rules_define_task:
         source = "published"
     if source is None or source == "mined":
@@ -67,7 +67,7 @@ def open_rules(
     return runnable
 
 
-def _built_in_name(source: GraphSource) -> str | None:
+def built_in_name(source: GraphSource) -> str | None:
     """The user's own data wins over a built-in name; a folder of results does not."""
     if not isinstance(source, str) or source not in (DEMO, *BENCHMARKS):
         return None

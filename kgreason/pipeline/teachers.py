@@ -60,9 +60,7 @@ def open_teacher(source: StrPath | Teacher | Reasoner) -> str | TrainedTeacher:
         if not os.path.exists(source):
             raise unknown_name("teacher or folder", str(source), EMBEDDING_MODELS)
         parts, cpu = folder.read(source), torch.device("cpu")
-        source = Reasoner(
-            *serial.restore(parts, str(source), cpu, None, None, without_student=True)
-        )
+        source = Reasoner(*serial.restore(parts, str(source), cpu, None, None, teacher_only=True))
     if isinstance(source, Teacher):
         return TrainedTeacher(source, source.graph)
     if not isinstance(source, Reasoner):

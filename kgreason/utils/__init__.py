@@ -13,6 +13,7 @@ from kgreason.utils.ragged import (
 )
 from kgreason.utils.sampling import seeded_hash, spread_sample
 from kgreason.utils.scatter import scatter_max
+from kgreason.utils.segments import paired_dot, sample_between, segment_log_softmax, segment_total
 
 __all__ = [
     "Options",
@@ -20,11 +21,15 @@ __all__ = [
     "find",
     "group_rows",
     "offsets",
+    "paired_dot",
     "ragged_range",
+    "sample_between",
     "scatter_max",
     "seeded_hash",
     "segment_cumsum",
+    "segment_log_softmax",
     "segment_sum",
+    "segment_total",
     "spread_sample",
     "take",
 ]

@@ -24,6 +24,7 @@ _MOST_PIXELS = 20_000
 _STYLES = {
     "fact": {"facecolor": "#dff0d8", "edgecolor": "#3c763d"},
     "rule": {"facecolor": "#dbe9f9", "edgecolor": "#2a5d9f"},
+    "path": {"facecolor": "#dbe9f9", "edgecolor": "#2a5d9f"},
     "assumed": {"facecolor": "#fdf0d0", "edgecolor": "#a66a00", "linestyle": "--"},
 }
 
@@ -71,11 +72,12 @@ def drawing_format(path: StrPath) -> str:
 
 
 def _measure(proof: Proof) -> _Subtree:
-    note = {"fact": "fact", "rule": f"{proof.score:.3f}", "assumed": f"ASSUMED {proof.score:.3f}"}
-    reason = [] if proof.rule is None else _lines(str(proof.rule))
+    score = f"{proof.score:.3f}"
+    note = {"fact": "fact", "assumed": f"ASSUMED {score}"}.get(proof.kind, score)
+    reason = _lines(proof.reason)
     if proof.formula is not None:
         reason += _lines(f"learned: {proof.formula}")
-    atom = [*_lines(str(proof.atom)), note[proof.kind]]
+    atom = [*_lines(str(proof.atom)), note]
     return _Subtree(proof.kind, atom, reason, [_measure(child) for child in proof.children])
 
 

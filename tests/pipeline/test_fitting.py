@@ -99,7 +99,7 @@ def test_a_wrong_argument_is_named(family, arguments, message):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("model", ["g-rcbm", "i-dcr", "complex"])
+@pytest.mark.parametrize("model", ["g-rcbm", "i-dcr", "sce", "complex"])
 def test_a_reasoner_moves_between_a_gpu_and_the_cpu(model, family, quick, tmp_path):
     on_gpu = kgreason.fit(family, model=model, device="cuda", config=quick)
     on_gpu.save(tmp_path)
@@ -111,7 +111,7 @@ def test_a_reasoner_moves_between_a_gpu_and_the_cpu(model, family, quick, tmp_pa
         for reasoner in (on_cpu, kgreason.load(tmp_path, device="cuda"))
     ]
     assert scores[0] == pytest.approx(scores[1], abs=1e-3)
-    if model != "complex":
+    if model in ("g-rcbm", "i-dcr"):
         assert on_gpu.model.rules == kgreason.fit(family, config=quick).model.rules
 
 

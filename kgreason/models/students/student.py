@@ -13,13 +13,13 @@ from kgreason.data import GroundedNetwork, KnowledgeGraph, Queries
 from kgreason.errors import InputError
 from kgreason.grounding import Grounder, runnable_rules
 from kgreason.logic import Proof, Rule
-from kgreason.models.base import LinkPredictor, TrainingOptions
+from kgreason.models.base import LinkPredictor, TrainingOptions, distinct_queries, sparse_scores
 from kgreason.models.students.encoder import AtomEncoder
 from kgreason.models.students.guesses import Guesses
 from kgreason.models.students.proofs import ProofReader
 from kgreason.models.teacher import Teacher
 from kgreason.nn import GatedConv, Hop, RuleConv, TNormName
-from kgreason.utils import group_rows, scatter_max, segment_sum
+from kgreason.utils import scatter_max, segment_sum
 
 logger = logging.getLogger(__name__)
 
@@ -155,15 +155,7 @@ class Student(LinkPredictor):
             answers = network.answer_query + rows.start, network.answer_entity, score
             parts.append(tuple(column[proved] for column in answers))
         row, entity, score = map(torch.cat, zip(*parts, strict=True))
-        order, _ = group_rows([row, entity])
-        return torch.sparse_coo_tensor(
-            torch.stack([row, entity])[:, order],
-            score[order],
-            (len(head), self.graph.num_entities),
-            device=score.device,
-            is_coalesced=True,
-            check_invariants=False,
-        )
+        return sparse_scores(row, entity, score, (len(head), self.graph.num_entities))
 
     @torch.no_grad()
     def explain(
@@ -172,8 +164,7 @@ class Student(LinkPredictor):
         proofs: list[list[Proof]] = [[] for _ in range(len(head))]
         if top < 1:
             return proofs
-        hidden = [] if hide is None else (hide[:, None] if hide.dim() == 1 else hide).unbind(1)
-        first, query = group_rows([head, rel, *(column + 1 for column in hidden)])
+        first, query = distinct_queries(head, rel, hide)
         for rows, network in self._networks(
             head[first], rel[first], None if hide is None else hide[first], every_proof=True
         ):
@@ -202,13 +193,6 @@ class Student(LinkPredictor):
                     {"params": list(self.encoder.embeddings.parameters()), "lr": rate / 100}
                 )
         return torch.optim.Adam(groups, lr=rate)
-
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        for module in self.modules():
-            if isinstance(module, Teacher):
-                module.eval()
-        return self
 
     def with_evidence(self, graph: KnowledgeGraph) -> Self:
         twin = super().with_evidence(graph)

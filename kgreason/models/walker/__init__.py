@@ -1,0 +1,20 @@
+"""The walker: a reinforcement-learning agent whose proofs are paths."""
+
+from kgreason.models.walker.consistency import SemanticConsistency
+from kgreason.models.walker.options import BENCHMARK_SETTINGS, VARIANTS, WalkerOptions
+from kgreason.models.walker.paths import STOP, Paths
+from kgreason.models.walker.rewards import Reward, SoftReward, binary_reward
+from kgreason.models.walker.walker import Walker
+
+__all__ = [
+    "BENCHMARK_SETTINGS",
+    "STOP",
+    "VARIANTS",
+    "Paths",
+    "Reward",
+    "SemanticConsistency",
+    "SoftReward",
+    "Walker",
+    "WalkerOptions",
+    "binary_reward",
+]

@@ -1,0 +1,96 @@
+"""The walker's settings, and the models of the literature as values of them."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from kgreason.data import KnowledgeGraph
+from kgreason.models.base import TrainingOptions
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class WalkerOptions(TrainingOptions):
+    """The settings of a walker. `graph_defaults` and `VARIANTS` change some.
+
+    Attributes:
+        variant: the name of the model, one of `VARIANTS`.
+        action_dropout: the share of actions that are hidden at random while sampling.
+        entropy: the weight of the entropy bonus.
+        baseline: the weight of the baseline, the mean reward of a query's other rollouts.
+        max_actions: an entity with more edges offers a sample of them.
+        pretrained: the policy's embeddings start from `vectors`, not at random.
+        vectors: whose frozen embeddings those are, and semantic consistency is computed on.
+        alpha_relation, alpha_entity, beta: see `SemanticConsistency`.
+        mixed_precision: train with bf16 products where the hardware has them.
+    """
+
+    learning_rate: PositiveFloat = 1e-3
+    batch_size: int = Field(128, ge=4)
+
+    variant: str = "sce"
+    hops: int = Field(3, ge=1, le=8)
+    dim: PositiveInt = 200
+    layers: PositiveInt = 3
+    dropout: float = Field(0.1, ge=0, lt=1)
+    rollouts: PositiveInt = 20
+    beam: PositiveInt = 128
+    max_actions: PositiveInt = 400
+    action_dropout: float = Field(0.5, ge=0, lt=1)
+    entropy: NonNegativeFloat = 0.02
+    baseline: Share = 1.0
+    soft_reward: bool = True
+    pretrained: bool = False
+    consistency: bool = True
+    vectors: Literal["teacher", "transe"] = "teacher"
+    alpha_relation: Share = 0.5
+    alpha_entity: Share = 0.3
+    beta: Share = 0.5
+    mixed_precision: bool = True
+
+    @property
+    def reads_vectors(self) -> bool:
+        return self.consistency or self.pretrained
+
+
+VARIANTS: dict[str, dict[str, Any]] = {
+    "sce": {},
+    "sce-no-entity": {"beta": 1.0},
+    "sce-no-relation": {"beta": 0.0},
+    "sce-no-local": {"alpha_relation": 0.0, "alpha_entity": 0.0},
+    "sce-no-global": {"alpha_relation": 1.0, "alpha_entity": 1.0},
+    "multi-hop": {"consistency": False, "pretrained": False},
+    "pt-mh": {"consistency": False, "pretrained": True},
+    "minerva": {
+        "consistency": False,
+        "pretrained": False,
+        "soft_reward": False,
+        "action_dropout": 0.0,
+    },
+}
+
+_COLUMNS = "hops batch_size action_dropout entropy max_actions alpha_relation alpha_entity beta"
+
+BENCHMARK_SETTINGS: dict[str, dict[str, Any]] = {
+    name: dict(zip(_COLUMNS.split(), values, strict=True))
+    for name, values in {
+        "umls": (2, 128, 0.95, 0.05, 400, 0.3, 0.1, 0.7),
+        "kinship": (2, 128, 0.9, 0.05, 400, 0.5, 0.1, 0.7),
+        "wn18rr": (3, 512, 0.1, 0.0, 500, 0.1, 0.3, 0.5),
+        "fb15k-237": (3, 128, 0.5, 0.02, 400, 0.7, 0.5, 0.3),
+    }.items()
+}
+"""Those of Multi-Hop (Lin et al., 2018), and the three weights of the SCE paper's Table 7."""
+
+
+def graph_defaults(graph: KnowledgeGraph) -> dict[str, Any]:
+    """The denser the graph, the shorter the walks, and the more each step has to explore."""
+    degree = 2 * graph.num_edges / max(graph.num_entities, 1)
+    small = graph.num_edges < 15_000
+    return {
+        "hops": 2 if degree**2 >= graph.num_entities else 3,
+        "action_dropout": 0.9 if degree >= 64 else 0.5 if degree >= 8 else 0.1,
+        "entropy": 0.05 if degree >= 64 else 0.02 if degree >= 8 else 0.0,
+        "patience": 10 if small else 3,
+        "epoch_size": 65_536,
+    }

@@ -1,0 +1,115 @@
+"""The policy network of equations 3 to 5 of the SCE paper, over ragged actions."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import dropout, embedding, linear, pad
+
+from kgreason.models.walker.paths import STOP, Actions
+from kgreason.utils import paired_dot, segment_log_softmax
+
+# Up to this many entities, one matrix product with all of them beats gathering those in reach.
+_FEW_ENTITIES = 1024
+# A CPU compiles a bf16 product anew for each shape, so row counts are rounded up to this.
+_BLOCK = 128
+
+History = list[Tensor]
+"""The GRU's state `[n, dim]` in each layer, followed by rows of padding."""
+
+
+class Policy(torch.nn.Module):
+    """`π(r′, e′ | s) ∝ exp([r′; e′] · W₂ ReLU(W₁ [e; r_q; h]))`, where a GRU over actions gives h.
+
+    No `[walks, actions, dim]` tensor is made: a logit is a relation's term plus an entity's term.
+    Whatever depends on one id, or on a walk's parent alone, is computed once and then gathered.
+
+    Attributes:
+        relation: a row for each directed relation, then for the start, and the last for `STOP`.
+    """
+
+    def __init__(
+        self, num_entities: int, num_relations: int, dim: int, layers: int, dropout: float
+    ) -> None:
+        super().__init__()
+        self.dim, self.dropout = dim, dropout
+        self.entity = torch.nn.Parameter(torch.randn(num_entities, dim) / dim**0.5)
+        self.relation = torch.nn.Parameter(torch.randn(2 * num_relations + 2, dim) / dim**0.5)
+        self.gru = torch.nn.GRU(2 * dim, dim, layers)
+        self.hidden = torch.nn.Linear(3 * dim, 2 * dim)
+        self.output = torch.nn.Linear(2 * dim, 2 * dim, bias=False)
+
+    def start(self, head: Tensor) -> History:
+        """The history of walks that stand at `head` `[n]`."""
+        blank = [self.entity.new_zeros(1, self.dim)] * self.gru.num_layers
+        return self.advance(blank, head * 0, head * 0 + len(self.relation) - 2, head)
+
+    def advance(
+        self, history: History, parent: Tensor, relation: Tensor, entity: Tensor
+    ) -> History:
+        """The history after the walks `parent` took an action; those three are `[m]`."""
+        parent, relation, entity = map(_rounded_up, (parent, relation, entity))
+        updated: History = []
+        for before, (w_input, w_state, b_input, b_state) in zip(
+            history, self.gru.all_weights, strict=True
+        ):
+            if updated:
+                gates = linear(updated[-1], w_input, b_input)
+            else:
+                w_relation, w_entity = w_input.chunk(2, dim=1)
+                gates = self._project(
+                    self.relation, relation % len(self.relation), w_relation, b_input
+                )
+                gates = gates + self._project(self.entity, entity, w_entity)
+            reset, keep, new = gates.chunk(3, dim=1)
+            recurrent = linear(before, w_state, b_state).index_select(0, parent).chunk(3, dim=1)
+            new = torch.addcmul(new, (reset + recurrent[0]).sigmoid(), recurrent[2]).tanh()
+            before = before.to(new.dtype).index_select(0, parent)
+            updated.append(torch.lerp(new, before, (keep + recurrent[1]).sigmoid()))
+        return updated
+
+    def forward(self, history: History, entity: Tensor, rel: Tensor, actions: Actions) -> Tensor:
+        """The log-probabilities `[actions]` of walks at `entity` `[n]` with the query `rel` `[n]`.
+
+        An action that is not allowed gets a probability of 0, but a finite logarithm.
+        """
+        entity, rel = _rounded_up(entity), _rounded_up(rel)
+        w_entity, w_relation, w_history = self.hidden.weight.chunk(3, dim=1)
+        state = linear(history[-1], w_history) + self._project(self.entity, entity, w_entity)
+        state = (state + self._project(self.relation, rel, w_relation, self.hidden.bias)).relu()
+
+        to_relation, to_entity = self.output.weight.chunk(2)
+
+        def term(table: Tensor, weight: Tensor, ids: Tensor) -> Tensor:
+            scores = linear(state, self._dropped(table) @ weight).float()
+            return scores.flatten().index_select(0, ids.add(actions.row, alpha=len(table)))
+
+        # Rolled, so that the row of `STOP` comes first.
+        logit = term(self.relation.roll(1, 0), to_relation, actions.relation - STOP)
+        if len(self.entity) <= _FEW_ENTITIES:
+            logit = logit + term(self.entity, to_entity, actions.entity)
+        else:
+            rows, position = self._rows(self.entity, actions.entity)
+            wanted = linear(state, to_entity).float()
+            logit = logit + paired_dot(wanted, actions.row, rows, position)
+        if actions.allowed is not None:
+            logit = logit.masked_fill(~actions.allowed, -1e9)
+        return segment_log_softmax(logit, actions.row, actions.size)
+
+    def _project(
+        self, table: Tensor, ids: Tensor, weight: Tensor, bias: Tensor | None = None
+    ) -> Tensor:
+        rows, position = self._rows(table, ids)
+        return linear(rows, weight, bias).index_select(0, position)
+
+    def _rows(self, table: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
+        """The rows of `table` that `ids` `[n]` need, and the position `[n]` of each among them."""
+        if len(table) <= max(len(ids), _FEW_ENTITIES):
+            return self._dropped(table), ids
+        distinct, position = ids.unique(return_inverse=True)
+        return self._dropped(embedding(_rounded_up(distinct), table)), position
+
+    def _dropped(self, rows: Tensor) -> Tensor:
+        return dropout(rows, self.dropout, self.training)
+
+
+def _rounded_up(ids: Tensor) -> Tensor:
+    return pad(ids, (0, -len(ids) % _BLOCK)) if len(ids) > _BLOCK else ids

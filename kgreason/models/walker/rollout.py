@@ -1,0 +1,83 @@
+"""Sampling walks from a policy, for REINFORCE."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from kgreason.models.walker.paths import Actions, Environment, Paths
+from kgreason.models.walker.policy import Policy
+from kgreason.utils import group_rows, offsets, sample_between, segment_sum, segment_total, take
+
+_NOTHING = 1e-15
+
+
+class Rollouts(NamedTuple):
+    """`n` sampled walks, query by query. Equal ones share a row of `paths`.
+
+    Attributes:
+        query, is_answer: `[distinct]`, the row of the batch, and whether the walk may end there.
+        path: `[n]`, each rollout's row of `paths`.
+        log_prob, entropy: `[n, steps]`, of each action and of the choice that it was.
+        kept: `[n, steps]`, the probability of the actions that action dropout left.
+    """
+
+    paths: Paths
+    query: Tensor
+    is_answer: Tensor
+    path: Tensor
+    log_prob: Tensor
+    entropy: Tensor
+    kept: Tensor
+
+
+def roll_out(
+    policy: Policy, graph: Environment, steps: int, rollouts: int, action_dropout: float
+) -> Rollouts:
+    """Samples `rollouts` walks for each query. The policy runs once for each distinct prefix."""
+    query = torch.arange(len(graph.head), device=graph.head.device)
+    paths, history = Paths.start(graph.head, graph.rel), policy.start(graph.head)
+    path, columns = query.repeat_interleave(rollouts), []
+    for step in range(1, steps + 1):
+        actions = graph.actions(query, paths, last=step == steps)
+        log_prob = policy(history, paths.end, paths.rel, actions)
+        probability = log_prob.exp()
+        entropy = -segment_total(probability * log_prob, actions.size)
+        chosen, kept = _sample(probability.detach(), actions, path, action_dropout)
+        columns.append((log_prob.index_select(0, chosen), entropy.index_select(0, path), kept))
+
+        first, path = group_rows([chosen])
+        chosen = chosen[first]
+        parent, relation, entity = take(chosen, actions.row, actions.relation, actions.entity)
+        query, paths = query[parent], paths.extend(parent, relation, entity)
+        if step < steps:
+            history = policy.advance(history, parent, relation, entity)
+    assert actions.allowed is not None
+    log_probs, entropies, kepts = (torch.stack(c, dim=1) for c in zip(*columns, strict=True))
+    return Rollouts(paths, query, actions.allowed[chosen], path, log_probs, entropies, kepts)
+
+
+def _sample(
+    probability: Tensor, actions: Actions, path: Tensor, dropout: float
+) -> tuple[Tensor, Tensor]:
+    """An action `[n]` for each rollout on `path` `[n]`, and the probability that dropout left."""
+    bounds = offsets(actions.size)
+    start, end = take(path, bounds, bounds[1:])
+    if not dropout:
+        return sample_between(probability, start, end), torch.ones_like(path, dtype=torch.float)
+
+    offered = offsets(end - start)
+    place = (torch.rand(int(offered[-1]), device=path.device) >= dropout).nonzero()[:, 0]
+    left = torch.searchsorted(place, offered)
+    row = torch.repeat_interleave(left.diff())
+    action = place + (start - offered[:-1]).index_select(0, row)
+    weight = probability.index_select(0, action)
+    kept = segment_sum(weight, row, len(path))
+    # Each rollout's weights sum to 1, so that small ones survive the running total.
+    share = weight / kept.clamp(min=_NOTHING).index_select(0, row)
+    some = (kept > _NOTHING).nonzero()[:, 0]
+    # Where nothing is left, any action will do that is allowed or, failing that, the stop.
+    anything = torch.ones_like(probability) if actions.allowed is None else actions.allowed
+    chosen = sample_between(anything, start, end)
+    chosen[some] = action[sample_between(share, left[some], left[some + 1])]
+    return chosen, kept

@@ -1,0 +1,148 @@
+from collections import Counter
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from kgreason.data import KnowledgeGraph, Queries
+from kgreason.errors import InputError
+from kgreason.models.kge import TransE
+from kgreason.models.walker import STOP, Walker, policy
+from kgreason.models.walker.rollout import roll_out
+from kgreason.testing import ModelContract, dense
+from kgreason.training import train
+from tests.models.walker.dense import DensePolicy
+from tests.oracles import facts_of, random_graph
+
+
+class TestSCE(ModelContract):
+    def make_model(self, graph):
+        teacher = TransE(graph, dim=8, epochs=2, batch_size=128)
+        train(teacher, graph, progress=False)
+        options = {"dim": 8, "epochs": 1, "rollouts": 4, "hops": 3, "beam": 6, "max_actions": 12}
+        return Walker(graph, teacher, pretrained=True, **options)
+
+
+def sharp_walker(graph, **options):
+    """Untrained, with weights large enough for its probabilities to differ."""
+    torch.manual_seed(0)
+    defaults = {"variant": "minerva", "dim": 6, "dropout": 0, "mixed_precision": False}
+    walker = Walker(graph, **defaults | options)
+    for parameter in walker.parameters():
+        torch.nn.init.normal_(parameter, std=0.4)
+    return walker.eval()
+
+
+def training_queries(graph):
+    return Queries.from_triples(graph.triples, graph.num_relations, evidence=True)
+
+
+def sample(walker, batch, rollouts, dropout=0.0):
+    graph = walker._environment(batch.head, batch.rel, batch.hide)
+    return roll_out(walker.policy, graph, walker.options.hops, rollouts, dropout)
+
+
+def enumerated(walker, query):
+    """The log-probability of every walk of one query, by its relations and entities."""
+    head, rel, _, hide = map(int, query)
+    relations, entities, total = DensePolicy(walker).search(head, rel, hide, walker.options.hops)
+    return dict(zip(map(tuple, torch.cat([relations, entities], 1).tolist()), total, strict=True))
+
+
+def keys(walks):
+    paths = walks.paths.select(walks.path)
+    return list(map(tuple, torch.cat([paths.relations, paths.entities], dim=1).tolist()))
+
+
+@pytest.mark.parametrize("few_entities", [0, 1024])
+@pytest.mark.parametrize("hops", [1, 2, 3])
+def test_probabilities_and_gradients_equal_the_dense_policy(hops, few_entities, monkeypatch):
+    monkeypatch.setattr(policy, "_FEW_ENTITIES", few_entities)
+    walker = sharp_walker(graph := random_graph(hops), hops=hops)
+    batch = training_queries(graph)
+    walks = sample(walker, batch, rollouts=5, dropout=0.5)
+    every = [enumerated(walker, query) for query in zip(*batch, strict=True)]
+    rows = walks.is_answer[walks.path].nonzero()[:, 0].tolist()
+    sampled = keys(walks)
+    ours = walks.log_prob.sum(dim=1)[rows]
+    theirs = torch.stack([every[row // 5][sampled[row]] for row in rows])
+    assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
+    gradients = (torch.autograd.grad(x.sum(), list(walker.parameters())) for x in (ours, theirs))
+    assert_close(*gradients, atol=1e-3, rtol=1e-3)
+
+
+def test_walks_are_sampled_as_often_as_the_policy_says():
+    walker = sharp_walker(graph := random_graph(0), hops=2)
+    query = training_queries(graph).select(slice(1))
+    counts = Counter(keys(sample(walker, query, rollouts=20_000)))
+    for walk, log_prob in enumerated(walker, query).items():
+        assert counts[walk] / 20_000 == pytest.approx(log_prob.exp().item(), abs=0.01)
+
+
+@pytest.mark.parametrize("dropout", [0.0, 0.8])
+def test_the_baseline_adds_nothing_to_the_expected_gradient(dropout):
+    walker = sharp_walker(graph := random_graph(0), hops=2)
+    walks = sample(walker, training_queries(graph).select(slice(1)), 100_000, dropout)
+
+    def gradient(weight):
+        total = (weight * walks.log_prob).sum() / weight.sum()
+        return torch.autograd.grad(total, walker.policy.entity, retain_graph=True)[0].norm()
+
+    assert gradient(walks.kept) < 0.02
+    assert (gradient(torch.ones_like(walks.kept)) > 0.05) == bool(dropout)
+
+
+@pytest.mark.parametrize("width", [2, 10_000])
+@pytest.mark.parametrize("seed", range(3))
+def test_beam_search_equals_a_dense_one_and_when_wide_enumeration(seed, width):
+    walker = sharp_walker(graph := random_graph(seed), hops=3, beam=width).requires_grad_(False)
+    batch = training_queries(graph)
+    scores = dense(walker.predict(batch.head, batch.rel, batch.hide))
+    for row, (head, rel, _, hide) in enumerate(zip(*(c.tolist() for c in batch), strict=True)):
+        limit = width if width == 2 else None
+        _, entities, total = DensePolicy(walker).search(head, rel, hide, 3, limit)
+        expected = torch.full((graph.num_entities,), -torch.inf)
+        expected.scatter_reduce_(0, entities[:, -1], total.exp(), "amax")
+        assert_close(scores[row].float(), expected, atol=1e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize("max_actions", [2, 400])
+def test_no_training_path_uses_its_own_edge_and_every_step_is_a_fact(max_actions):
+    walker = sharp_walker(graph := random_graph(1), hops=3, max_actions=max_actions)
+    batch = training_queries(graph)
+    walks = sample(walker, batch, rollouts=200, dropout=0.9)
+    paths, facts = walks.paths, graph.triples.tolist()
+    for row, query in enumerate(walks.query.tolist()):
+        here = int(paths.head[row])
+        for rel, there in zip(
+            paths.relations[row].tolist(), paths.entities[row].tolist(), strict=True
+        ):
+            if rel == STOP:
+                assert there == here
+            else:
+                fact = [here, rel, there] if rel < 3 else [there, rel - 3, here]
+                assert facts.index(fact) != batch.hide[query]
+            here = there
+
+
+def test_a_dead_end_earns_nothing_and_no_walk_ends_on_a_known_answer():
+    graph = KnowledgeGraph.from_triples(facts_of("a r b, a r c, x r y, c s b"))
+    walker = sharp_walker(graph, hops=2, reward=lambda paths, answer: torch.ones(len(answer)))
+    walks = sample(walker, training_queries(graph).select(torch.tensor([0, 3])), rollouts=100)
+    earning = walker.step_rewards(walks, walks.query).any(dim=1)
+    assert set(walks.query[earning].tolist()) == {0}
+    assert set(walks.paths.end[earning].tolist()) == {graph.entity_ids()["b"]}
+
+
+def test_a_reward_of_the_wrong_shape_is_refused():
+    walker = sharp_walker(graph := random_graph(0), reward=lambda paths, answer: torch.ones(1, 1))
+    with pytest.raises(InputError, match="shape"):
+        walker.loss(training_queries(graph))
+
+
+def test_an_entity_with_no_visible_edge_has_no_answer():
+    walker = sharp_walker(graph := KnowledgeGraph.from_triples(facts_of("a r b")))
+    batch = training_queries(graph)
+    assert len(walker.predict(batch.head, batch.rel, batch.hide).values()) == 0
+    assert walker.explain(*batch) == [[], []]
+    assert walker.loss(batch).isfinite()
