@@ -182,6 +182,12 @@ def evaluate(
         Argument(metavar="[FILE]", help="Triples to score instead of the held-out ones."),
     ] = None,
     tail_only: TailOnly = False,
+    relations: Annotated[
+        str | None, Option(metavar="KIND", help="Only the 1-to-1 or the 1-to-n relations.")
+    ] = None,
+    interpretability: Annotated[
+        bool, Option("--interpretability", help="Add PR, LI and GI, by held-out rule precision.")
+    ] = False,
     graph: OtherGraph = None,
     device: Device = None,
     as_json: Json = False,
@@ -191,8 +197,14 @@ def evaluate(
 
     reasoner = pipeline.load(folder, device=device or "cpu")
     reasoner = reasoner if graph is None else reasoner.with_graph(graph)
-    metrics = reasoner.evaluate(file, tail_only=tail_only)
-    print(json.dumps(metrics.to_json()) if as_json else text.format_metrics(metrics))
+    extra = (
+        reasoner.interpretability(file, relations=relations).figures() if interpretability else {}
+    )
+    metrics = reasoner.evaluate(file, tail_only=tail_only, relations=relations)
+    print(json.dumps(metrics.to_json() | extra) if as_json else text.format_metrics(metrics))
+    if extra and not as_json:
+        figures = ", ".join(f"{name.upper()} {value:.4f}" for name, value in extra.items())
+        print(f"{figures} (tails only, scored by each path's rule's precision on held-out facts)")
 
 
 @app.command()

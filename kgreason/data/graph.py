@@ -164,6 +164,11 @@ class KnowledgeGraph(Data):
         first, group = group_rows(torch.cat([self.triples, triples]).unbind(1))
         return first[group[self.num_edges :]] < self.num_edges
 
+    def can_score(self, triples: Tensor) -> Tensor:
+        """Whether the evidence has all three names of each of `triples` `[n, 3]`, `[n]`."""
+        head, relation, tail = triples.unbind(1)
+        return (head.maximum(tail) < self.num_entities) & (relation < self.num_relations)
+
     def has_loops(self) -> Tensor:
         """`[2R]`: whether each directed relation joins some entity to itself in the evidence."""
         looping = self.edge_type[self.edge_index[0] == self.edge_index[1]]

@@ -1,6 +1,7 @@
 """Atoms, rules and proofs, by name and in plain Python."""
 
 from kgreason.logic.atom import Atom, Term, Variable, quote
+from kgreason.logic.chain import Step, chain_between, walk_from
 from kgreason.logic.checker import InvalidProof, check_proof
 from kgreason.logic.proof import Consistency, Proof
 from kgreason.logic.rule import MAX_BODY_ATOMS, Measures, Rule
@@ -13,8 +14,11 @@ __all__ = [
     "Measures",
     "Proof",
     "Rule",
+    "Step",
     "Term",
     "Variable",
+    "chain_between",
     "check_proof",
     "quote",
+    "walk_from",
 ]

@@ -3,6 +3,7 @@
 from collections.abc import Container
 
 from kgreason.logic.atom import Term, Variable
+from kgreason.logic.chain import walk_from
 from kgreason.logic.proof import Proof
 
 
@@ -48,12 +49,8 @@ def _check_rule_step(step: Proof) -> None:
 def _check_path(step: Proof) -> None:
     if not step.children or any(child.kind != "fact" for child in step.children):
         raise InvalidProof(f"the path of {step.atom} must consist of facts")
-    for here, goal in (step.atom.terms, step.atom.terms[::-1]):
-        for head, _, tail in (child.atom for child in step.children):
-            if here not in (head, tail):
-                break
-            here = tail if here == head else head
-        else:
-            if here == goal:
-                return
+    facts = [child.atom for child in step.children]
+    for start, goal in (step.atom.terms, step.atom.terms[::-1]):
+        if (walk := walk_from(start, facts)) and walk[-1].to == goal:
+            return
     raise InvalidProof(f"the path of {step.atom} does not join its two entities")

@@ -40,15 +40,21 @@ class DCRConv(RuleConv):
     def message(
         self, y_body: Tensor, h_body: Tensor, body_mask: Tensor, rule_type: Tensor
     ) -> Tensor:
-        sign, relevance = self.literals(h_body, rule_type)
-        agrees = sign * y_body + (1 - sign) * (1 - y_body)
-        return self.tnorm(1 - relevance * (1 - agrees) * body_mask)
+        sign, relevance = self._logits(h_body, rule_type)
+        # A sum of positive terms: 1 minus a number near 1 would round a weak proof away.
+        agrees = sign.sigmoid() * y_body + (-sign).sigmoid() * (1 - y_body)
+        value = (-relevance).sigmoid() + relevance.sigmoid() * agrees
+        return self.tnorm(value.clamp(max=1).masked_fill(~body_mask, 1))
 
     def literals(self, h_body: Tensor, rule_type: Tensor) -> tuple[Tensor, Tensor]:
         """φ and ψ, both `[n, width]`, of `h_body` `[n, width, channels]` and `rule_type` `[n]`."""
+        sign, relevance = self._logits(h_body, rule_type)
+        return sign.sigmoid(), relevance.sigmoid()
+
+    def _logits(self, h_body: Tensor, rule_type: Tensor) -> tuple[Tensor, Tensor]:
         place = rule_type[:, None] * self.width + torch.arange(self.width, device=h_body.device)
         sign, relevance = (
-            head(h_body.flatten(0, 1), place.flatten()).view_as(place).sigmoid()
+            head(h_body.flatten(0, 1), place.flatten()).view_as(place)
             for head in (self.sign, self.relevance)
         )
         return sign, relevance

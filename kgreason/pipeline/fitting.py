@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -13,7 +13,7 @@ from kgreason.io.text import StrPath
 from kgreason.logic import Rule
 from kgreason.mining import mine_rules
 from kgreason.models import Teacher
-from kgreason.models.kge import EMBEDDING_MODELS, TransE
+from kgreason.models.kge import EMBEDDING_MODELS
 from kgreason.models.students import STUDENT_LAYERS, Student
 from kgreason.models.walker import BENCHMARK_SETTINGS, VARIANTS, Reward, Walker
 from kgreason.nn import RuleConv
@@ -88,7 +88,7 @@ def fit(
         options = BENCHMARK_SETTINGS.get(built_in_name(graph) or "", {})
         return _fit_walker(data, options, reward, tutor, settings, progress)
     if layer is None:
-        return Reasoner(data, _teacher(tutor, data, settings, progress))
+        return _fit_embedding(settings.model, data, settings, progress)
     # Rules come first: a fault in them should not wait for the teacher's training.
     theory = open_rules(rules, graph, data, settings.distinct)
     return _fit_student(data, theory, layer, tutor, settings, progress)
@@ -107,6 +107,14 @@ def mine(
     given = {name: value for name, value in options.items() if value is not None}
     data = open_graph(graph).clone().to(open_device(settings.device))
     return mine_rules(data, seed=settings.seed, **(settings.mining | given))
+
+
+def _fit_embedding(
+    name: str, graph: KnowledgeGraph, settings: Settings, progress: bool
+) -> Reasoner:
+    with _seeded(settings.seed, graph.device):
+        model = EMBEDDING_MODELS[name](graph, **settings.embedding)
+        return Reasoner(graph, model, train(model, graph, name=name, progress=progress))
 
 
 def _fit_student(
@@ -129,7 +137,7 @@ def _fit_student(
         student = Student(graph, theory, trained, layer, **(options | settings.student))
         reasoner = Reasoner(graph, student)
         if theory:
-            train(student, graph, name=reasoner.name, progress=progress)
+            reasoner.history = train(student, graph, name=reasoner.name, progress=progress)
     return reasoner
 
 
@@ -150,13 +158,10 @@ def _fit_walker(
     if needs_teacher or isinstance(teacher, TrainedTeacher):
         trained = _teacher(teacher, graph, settings, progress)
     if wanted.reads_vectors and wanted.vectors == "transe":
-        with _seeded(settings.seed, graph.device):
-            embeddings = TransE(graph, **settings.embedding)
-            train(embeddings, graph, name="transe", progress=progress)
+        embeddings = _teacher("transe", graph, settings, progress)
     with _seeded(settings.seed, graph.device):
         walker = Walker(graph, trained, embeddings=embeddings, reward=reward, **options)
-        train(walker, graph, name=settings.model, progress=progress)
-    return Reasoner(graph, walker)
+        return Reasoner(graph, walker, train(walker, graph, name=settings.model, progress=progress))
 
 
 def _student_layer(model: str | type[RuleConv]) -> type[RuleConv] | None:
@@ -194,10 +199,7 @@ def _teacher(
         if settings.embedding:
             logger.warning("the teacher is trained already, so the embedding settings do not apply")
         return source.for_graph(graph)
-    with _seeded(settings.seed, graph.device):
-        model = EMBEDDING_MODELS[source](graph, **settings.embedding)
-        train(model, graph, name=source, progress=progress)
-    return model
+    return cast(Teacher, _fit_embedding(source, graph, settings, progress).model)
 
 
 @contextmanager

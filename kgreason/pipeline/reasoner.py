@@ -11,10 +11,18 @@ import torch
 
 from kgreason.data import FactIndex, KnowledgeGraph, NamedTriple, Queries, TypeFilter
 from kgreason.errors import InputError, unknown_name
-from kgreason.evaluation import Evaluator, Metrics
+from kgreason.evaluation import (
+    Evaluator,
+    HeldOutPrecision,
+    Interpretability,
+    Metrics,
+    PathScorer,
+    interpretability,
+    is_one_to_many,
+)
 from kgreason.io import NamedQuery, clean_name, read_triples
 from kgreason.io.text import StrPath
-from kgreason.logic import Rule
+from kgreason.logic import Atom, Proof, Rule
 from kgreason.models import LinkPredictor, Teacher
 from kgreason.models.students import Student
 from kgreason.models.walker import Walker
@@ -23,10 +31,12 @@ from kgreason.pipeline import folder, serial
 from kgreason.pipeline.answers import Answer, answer_batch
 from kgreason.pipeline.settings import open_device
 from kgreason.pipeline.sources import GraphSource, open_graph
+from kgreason.training import Epoch
 
 logger = logging.getLogger(__name__)
 
 _QUERIES_AT_ONCE = 64
+_CARDINALITIES = ("1-to-1", "1-to-n")
 _SPLITS = {"test": "test split", "valid": "validation split"}
 
 
@@ -37,9 +47,13 @@ class Reasoner:
         graph: the graph as it was split for training, or the one given to `with_graph`.
         trained_on: always the former.
         model: reasons from the training split alone.
+        history: the loss and the validation MRR of each epoch of the model.
     """
 
-    def __init__(self, graph: KnowledgeGraph, model: LinkPredictor) -> None:
+    def __init__(
+        self, graph: KnowledgeGraph, model: LinkPredictor, history: Sequence[Epoch] = ()
+    ) -> None:
+        self.history = list(history)
         self.graph = graph
         self.model = model.eval()
         self.trained_on = graph
@@ -122,31 +136,50 @@ class Reasoner:
         *,
         split: Literal["valid", "test"] | None = None,
         tail_only: bool = False,
+        relations: str | None = None,
     ) -> Metrics:
         """The metrics on `facts` (a file or named triples), or else on a held-out `split`.
 
         The default split is the test facts or, if there are none, the validation facts.
+        `relations` keeps only the facts of "1-to-1" or of "1-to-n" relations.
         """
-        if facts is not None:
-            named = read_triples(facts) if isinstance(facts, str | PathLike) else facts
-            graph, triples = self._unknown_facts(named)
-            subject, model = "given facts", self._answering[0]
-        else:
-            split = split or ("test" if len(self.graph.test_triples) else "valid")
-            if split not in _SPLITS:
-                raise unknown_name("split", split, _SPLITS)
-            triples = self.graph[f"{split}_triples"]
-            # A fact that is evidence for answers must not be evidence for its own test.
-            borrowed = split in self.graph.borrowed_splits
-            subject = _SPLITS[split] + " held out by fit" * borrowed
-            graph, model = (
-                (self.graph, self.model) if borrowed else (self.evidence, self._answering[0])
-            )
-        if self.trained_on is not self.graph:
-            triples = self._never_trained_on(graph, triples)
+        graph, triples, model, subject = self._test(facts, split, relations)
         teacher = self.teacher if self.model.gives_proofs else None
         metrics = Evaluator(graph, triples, tail_only=tail_only).evaluate(model, teacher)
         return dataclasses.replace(metrics, protocol=f"{subject}: {metrics.protocol}")
+
+    def interpretability(
+        self,
+        facts: StrPath | Iterable[NamedTriple] | None = None,
+        *,
+        split: Literal["valid", "test"] | None = None,
+        relations: str | None = None,
+        scorer: PathScorer | None = None,
+    ) -> Interpretability:
+        """PR, LI and GI of the tails of the facts that `evaluate` would use.
+
+        The default `scorer` is the precision of a proof's rule on all held-out facts.
+        """
+        graph, triples, model, _ = self._test(facts, split, relations)
+        held_out = torch.cat([graph.valid_triples, graph.test_triples, triples])
+        return interpretability(model, graph, triples, scorer or HeldOutPrecision(graph, held_out))
+
+    def score_path(self, fact: NamedTriple, path: Sequence[NamedTriple]) -> Proof:
+        """A walker's proof of `fact` by the facts `path`, in order from the end that is known."""
+        model, index = self._answering
+        if not isinstance(model, Walker):
+            raise InputError(f"{self.name} is not a walker: it cannot score a path")
+        atoms: list[Atom] = []
+        for triple in (fact, *path):
+            if isinstance(ids := self._encode(triple), InputError):
+                raise ids
+            if isinstance(ids, list):
+                raise InputError(f"{Atom(*triple)} has a name that is not in the evidence")
+            if atoms and index.lookup(*index.triples.new_tensor(ids[:3])[:, None]) < 0:
+                raise InputError(f"{Atom(*triple)} is not in the evidence")
+            atoms.append(self.graph.atom(*ids[:3]))
+        steps = tuple(Proof(atom, "fact", 1.0) for atom in atoms[1:])
+        return model.score_path(Proof(atoms[0], "path", 0.0, children=steps))
 
     def rules(self) -> list[tuple[Rule, dict[str, float]]]:
         """Each rule of a student, with what its layer learned about it."""
@@ -181,7 +214,7 @@ class Reasoner:
             relation_names=ours.relation_names,
         ).to(ours.device)
         graph = TypeFilter.carry_over(ours, graph)
-        moved = Reasoner(graph, self.model.with_evidence(graph))
+        moved = Reasoner(graph, self.model.with_evidence(graph), self.history)
         moved.trained_on = self.trained_on
         return moved
 
@@ -189,7 +222,7 @@ class Reasoner:
         """Writes to the folder `path`, atomically. Other files there are left alone."""
         if self.trained_on is not self.graph:  # The folder could not say what it was trained on.
             raise InputError("save the reasoner before `with_graph`, and call that after loading")
-        folder.write(path, serial.dump(self.graph, self.model))
+        folder.write(path, serial.dump(self.graph, self.model, self.history))
 
     @cached_property
     def _answering(self) -> tuple[LinkPredictor, FactIndex]:
@@ -223,6 +256,39 @@ class Reasoner:
         rel, source, target = ids
         return (target, rel + len(relations), -1, -1) if head is None else (source, rel, target, -1)
 
+    def _test(
+        self,
+        facts: StrPath | Iterable[NamedTriple] | None,
+        split: str | None,
+        relations: str | None,
+    ) -> tuple[KnowledgeGraph, torch.Tensor, LinkPredictor, str]:
+        """The evidence, the facts `[n, 3]` to ask about, the model to ask, and a name for them."""
+        if facts is not None:
+            named = read_triples(facts) if isinstance(facts, str | PathLike) else facts
+            graph, triples = self._unknown_facts(named)
+            subject, model = "given facts", self._answering[0]
+        else:
+            split = split or ("test" if len(self.graph.test_triples) else "valid")
+            if split not in _SPLITS:
+                raise unknown_name("split", split, _SPLITS)
+            triples = self.graph[f"{split}_triples"]
+            # A fact that is evidence for answers must not be evidence for its own test.
+            borrowed = split in self.graph.borrowed_splits
+            subject = _SPLITS[split] + " held out by fit" * borrowed
+            graph, model = (
+                (self.graph, self.model) if borrowed else (self.evidence, self._answering[0])
+            )
+        if self.trained_on is not self.graph:
+            triples = self._never_trained_on(graph, triples)
+        if relations is not None:
+            if relations.lower() not in _CARDINALITIES:
+                raise unknown_name("kind of relation", relations, _CARDINALITIES)
+            kept = is_one_to_many(graph, triples) == (relations.lower() == "1-to-n")
+            if not kept.any():
+                raise InputError(f"none of these facts has a {relations} relation")
+            triples, subject = triples[kept], f"{subject}, {relations.lower()} relations"
+        return graph, triples, model, subject
+
     def _unknown_facts(self, facts: Iterable[NamedTriple]) -> tuple[KnowledgeGraph, torch.Tensor]:
         """The evidence with the names of `facts`, and the ids `[n, 3]` of those that it lacks."""
         graph, triples = self.evidence.encode(facts)
@@ -231,8 +297,7 @@ class Reasoner:
             raise InputError("all of these facts are in the evidence, so none can be scored")
         if known := int((~is_new).sum()):
             logger.warning("%d of these facts are in the evidence and are not scored", known)
-        strange = triples[:, [0, 2]].amax(1) >= graph.num_entities
-        if len(strange := triples[strange | (triples[:, 1] >= graph.num_relations)]):
+        if len(strange := triples[~graph.can_score(triples)]):
             logger.warning(
                 "%d of these facts have a name that is not in the evidence, such as %s; "
                 "they count, but cannot be predicted",

@@ -18,6 +18,7 @@ from kgreason.models.kge import EMBEDDING_MODELS, TransE
 from kgreason.models.students import STUDENT_LAYERS, Student
 from kgreason.models.walker import Walker
 from kgreason.nn import RuleConv
+from kgreason.training import Epoch
 
 _NAMES: dict[type, str] = {cls: name for name, cls in (EMBEDDING_MODELS | STUDENT_LAYERS).items()}
 _GRAPH_TENSORS = ("edge_index", "edge_type", "valid_triples", "test_triples", "entity_type")
@@ -39,7 +40,7 @@ def model_name(model: LinkPredictor) -> str:
     return _NAMES.get(cls, cls.__name__)
 
 
-def dump(graph: KnowledgeGraph, model: LinkPredictor) -> dict[str, bytes]:
+def dump(graph: KnowledgeGraph, model: LinkPredictor, history: list[Epoch]) -> dict[str, bytes]:
     weights, rules = model.state_dict(), []
     description: dict[str, Any] = {"student": None, "walker": None, "teacher": None}
     teacher: LinkPredictor | None = model
@@ -59,7 +60,7 @@ def dump(graph: KnowledgeGraph, model: LinkPredictor) -> dict[str, bytes]:
             if not key.startswith("teacher.") or key == "teacher.calibration"
         }
     return {
-        "model.json": _json(description),
+        "model.json": _json(description | {"history": history}),
         "rules.json": _json([rule.to_json() for rule in rules]),
         "names.json": _json({key: graph[key] for key in _GRAPH_LISTS if key in graph}),
         "graph.safetensors": _tensors({key: graph[key] for key in _GRAPH_TENSORS if key in graph}),
@@ -75,10 +76,11 @@ def restore(
     teacher: Teacher | None,
     *,
     teacher_only: bool = False,
-) -> tuple[KnowledgeGraph, LinkPredictor]:
+) -> tuple[KnowledgeGraph, LinkPredictor, list[Epoch]]:
     """Undoes `dump`. Messages call the folder `source`."""
     try:
         description, names = json.loads(parts["model.json"]), json.loads(parts["names.json"])
+        history = [Epoch(*epoch) for epoch in description["history"]]
         rules = [Rule.from_json(rule) for rule in json.loads(parts["rules.json"])]
         graph = KnowledgeGraph(**names | safetensors.torch.load(parts["graph.safetensors"]))
         weights = safetensors.torch.load(parts["weights.safetensors"])
@@ -94,7 +96,7 @@ def restore(
     except (KeyError, TypeError, ValueError, RuntimeError, SafetensorError) as error:
         cause = " ".join(str(error).split())
         raise InputError(f"{source}: the model's parts do not fit together: {cause}") from error
-    return graph, model
+    return graph, model, history
 
 
 def _build(

@@ -85,9 +85,7 @@ def train(
 
 def calibrate(model: LinkPredictor, graph: KnowledgeGraph) -> None:
     """Calibrates `model` on the validation facts or, if it can score none, on the evidence."""
-    head, relation, tail = graph.valid_triples.unbind(1)
-    seen = (head.maximum(tail) < graph.num_entities) & (relation < graph.num_relations)
-    valid = graph.valid_triples[seen]
+    valid = graph.valid_triples[graph.can_score(graph.valid_triples)]
     known = FactIndex(torch.cat([graph.triples, valid]), graph.num_entities, graph.num_relations)
     sample = _fixed_sample(valid if len(valid) else graph.triples)
     model.eval().calibrate(Queries.from_triples(sample, graph.num_relations), known)

@@ -1,6 +1,14 @@
-"""Proofs as drawings and as PyG explanations."""
+"""Proofs as drawings and as PyG explanations, and plots."""
 
 from kgreason.viz.drawing import draw_proof, drawing_format
 from kgreason.viz.explanation import to_explanation
+from kgreason.viz.plots import plot_consistency, plot_curves, plot_relations
 
-__all__ = ["draw_proof", "drawing_format", "to_explanation"]
+__all__ = [
+    "draw_proof",
+    "drawing_format",
+    "plot_consistency",
+    "plot_curves",
+    "plot_relations",
+    "to_explanation",
+]

@@ -58,6 +58,10 @@ def draw_proof(proof: Proof, path: StrPath | None = None) -> Figure:
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, tree.width), ylim=(tree.height, 0))
     axes.set_axis_off()
     _place(axes, tree, tree.width / 2, _GAP / 2)
+    return save_figure(figure, path)
+
+
+def save_figure(figure: Figure, path: StrPath | None) -> Figure:
     if path is not None:
         figure.savefig(image := BytesIO(), format=drawing_format(path))
         write_output(path, image.getvalue())

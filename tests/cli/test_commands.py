@@ -129,3 +129,16 @@ def test_help_does_not_import_torch():
     output = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "predict" in output.stdout
     assert "torch" not in output.stderr
+
+
+def test_a_walker_from_fit_to_a_drawn_path(run, family, workspace):
+    run("fit data --model sce --out walker --config quick.toml")
+    head, relation, _ = family.named(family.test_triples)[0]
+    shown = run(f"predict walker --head {head} --relation {relation} --draw path.svg").out
+    assert "by a path (RC 0." in shown
+    assert (workspace / "path.svg").exists()
+    figures = json.loads(run("evaluate walker --interpretability --relations 1-to-n --json").out)
+    assert 0 < figures["gi"] == figures["pr"] * figures["li"]
+    assert "1-to-n relations" in figures["protocol"]
+    assert "PR 0." in run("evaluate model --interpretability").out
+    assert "nearest" in run("evaluate walker --relations 1-to-m", status=2).err

@@ -18,6 +18,8 @@ RUNS = {
     "rule_student.py": ("--graph data --epochs 1", "learned: "),
     "pyg_teacher.py": ("--graph data --epochs 20", "student: MRR 0."),
     "custom_layer.py": ("--graph data --config quick.toml", "└── "),
+    "walker.py": ("--people 48 --config quick.toml", "spurious paths"),
+    "custom_reward.py": ("--graph data --config quick.toml", "rule_reward: MRR 0."),
     "reproduce.py": (
         "--graphs data --teachers transe --students --ceiling --seeds 0 1 --config quick.toml",
         "±",

@@ -5,7 +5,8 @@ import kgreason
 from kgreason.errors import InputError
 from kgreason.logic import check_proof
 from kgreason.models.kge import ConvE
-from kgreason.models.walker import VARIANTS
+from kgreason.models.walker import VARIANTS, paths_of
+from kgreason.viz import plot_consistency, plot_curves, plot_relations
 
 
 def with_walker(quick, **settings):
@@ -98,3 +99,68 @@ def test_a_benchmark_gets_its_settings_below_the_variants_and_the_users(benchmar
 def test_a_wrong_argument_is_named(family, arguments, message):
     with pytest.raises(InputError, match=message):
         kgreason.fit(family, **arguments)
+
+
+@pytest.fixture(scope="module")
+def sce(family, teacher, quick):
+    config = with_walker(quick, hops=3, beam=10_000, epochs=1)
+    few = family.replace(
+        valid_triples=family.valid_triples[:1], test_triples=family.test_triples[:9]
+    )
+    return kgreason.fit(few, model="sce", teacher=teacher, config=config)
+
+
+@pytest.mark.parametrize("asked", ["head", "tail"])
+def test_a_given_path_scores_as_it_does_in_a_full_search(sce, family, asked):
+    query = dict(
+        zip(("head", "relation", "tail"), family.named(family.test_triples)[0], strict=True)
+    )
+    proofs = [p for a in sce.ask(**query | {asked: None}, top=5, proofs=40) for p in a.proofs]
+    # A path that reads the same from both ends is taken as an answer for the tail.
+    start = query["tail" if asked == "head" else "head"]
+    proofs = [p for p in proofs if start not in p.children[-1].atom.terms]
+    assert {len(proof.children) for proof in proofs} >= {2, 3}
+    for proof in proofs[::4]:
+        again = sce.score_path(proof.atom, [step.atom for step in proof.children])
+        assert (again.atom, again.children) == (proof.atom, proof.children)
+        assert again.score == pytest.approx(proof.score, rel=1e-3)
+        assert again.consistency == pytest.approx(proof.consistency, abs=1e-5)
+
+
+def test_a_fact_is_no_path_to_itself(sce, family):
+    fact = family.named(family.triples)[0]
+    assert sce.score_path(fact, [fact]).score == 0
+
+
+def test_a_wrong_path_is_named(sce, reasoner, family):
+    goal, (first, *_, last) = family.named(family.test_triples)[0], family.named(family.triples)
+    for model, steps, message in [
+        (sce, [goal], "is not in the evidence"),
+        (sce, [first, last], "does not join"),
+        (sce, [first] * 4, "1 to 3 facts"),
+        (sce, [], "1 to 3 facts"),
+        (sce, [("nobody", *first[1:])], "unknown entity"),
+        (reasoner, [first], "not a walker"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            model.score_path(goal, steps)
+
+
+def test_the_plots_show_what_they_are_given(sce, tmp_path):
+    sce.save(tmp_path)
+    (line,) = plot_curves({"sce": kgreason.load(tmp_path).history}).axes[0].lines
+    assert line.get_ydata().tolist() == [epoch.valid_mrr for epoch in sce.history]
+
+    judged = sce.interpretability(scorer=lambda proof: 1)
+    (mean,) = plot_consistency(sce.model, judged).axes[-1].lines
+    shown = [proof.consistency.sc for proof in judged.proofs]
+    assert mean.get_xdata()[0] == pytest.approx(sum(shown) / len(shown), abs=1e-5)
+
+    proof = next(proof for proof in judged.proofs if len(proof.children) == 2)
+    steps, query = plot_relations(sce.model, [proof], tmp_path / "pca.svg").axes[0].lines
+    paths, vectors = paths_of(sce.graph, [proof], 3), sce.model.consistency.relation
+    # Three points lie in a plane, so two components keep their distances.
+    gaps = (vectors[paths.relations[0, :2]] - vectors[paths.rel]).norm(dim=1)
+    drawn = torch.tensor(steps.get_xydata() - query.get_xydata()).norm(dim=1)
+    assert drawn.tolist() == pytest.approx(gaps.tolist(), abs=1e-4)
+    assert (tmp_path / "pca.svg").stat().st_size

@@ -1,5 +1,6 @@
 """Walks over the graph, and the actions that extend them."""
 
+from itertools import combinations
 from typing import NamedTuple, Self
 
 import torch
@@ -48,6 +49,17 @@ class Paths(NamedTuple):
         head, rel, relations, entities = self.select(rows)
         relations = torch.column_stack([relations, relation])
         return type(self)(head, rel, relations, torch.column_stack([entities, entity]))
+
+    def with_stops_anywhere(self) -> Self:
+        """Every walk with the real steps of the first one, wherever its stops fall."""
+        steps, real = self.moves.size(1), self.moves[0]
+        places = self.head.new_tensor(list(combinations(range(steps), int(real.sum()))))
+        moves = places.new_zeros(len(places), steps).scatter_(1, places, 1)
+        done = moves.cumsum(dim=1)
+        relations = self.relations[0, real][done - 1].masked_fill(moves == 0, STOP)
+        entities = torch.cat([self.head[:1], self.entities[0, real]])[done]
+        head, rel = take(places[:, 0] * 0, self.head, self.rel)
+        return type(self)(head, rel, relations, entities)
 
 
 class Actions(NamedTuple):

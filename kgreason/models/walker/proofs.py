@@ -1,15 +1,17 @@
-"""Paths as proofs."""
+"""Paths as proofs, and back."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 from kgreason.data import FactIndex, KnowledgeGraph
-from kgreason.logic import Consistency, Proof
+from kgreason.errors import InputError
+from kgreason.logic import Consistency, Proof, walk_from
 from kgreason.models.walker.beam import Beam
 from kgreason.models.walker.consistency import SemanticConsistency
-from kgreason.models.walker.paths import Paths
+from kgreason.models.walker.paths import STOP, Paths
 from kgreason.utils import group_rows, ragged_range, segment_cumsum
 
 
@@ -76,3 +78,27 @@ def path_consistency(consistency: SemanticConsistency, paths: Paths) -> list[Con
     terms = consistency(paths)
     means = torch.stack([terms.rc, terms.ec, terms.sc], dim=1).nanmean(dim=2)
     return [Consistency(*(None if math.isnan(x) else x for x in row)) for row in means.tolist()]
+
+
+def paths_of(graph: KnowledgeGraph, proofs: Sequence[Proof], steps: int) -> Paths:
+    """The walks of path `proofs`, each filled up to `steps` with stops.
+
+    A proof does not say which end was asked for: it is the tail wherever the facts allow that.
+    """
+    entities, relations, rows = graph.entity_ids(), graph.relation_ids(), []
+    for proof in proofs:
+        facts, (head, relation, tail) = [child.atom for child in proof.children], proof.atom
+        if proof.kind != "path" or not 0 < len(facts) <= steps:
+            raise InputError(f"the proof of {proof.atom} is no path of 1 to {steps} facts")
+        walk = walk_from(head, facts)
+        if backwards := not walk or walk[-1].to != tail:
+            head, tail, walk = tail, head, walk_from(tail, facts)
+        if not walk or walk[-1].to != tail:
+            raise InputError(f"the path of {proof.atom} does not join its two entities")
+        rows.append(
+            [(relations[relation] + backwards * len(relations), entities[str(head)])]
+            + [(relations[r] + back * len(relations), entities[str(to)]) for r, back, to in walk]
+            + [(STOP, entities[str(tail)])] * (steps - len(walk))
+        )
+    rel, entity = graph.edge_index.new_tensor(rows).permute(2, 1, 0).contiguous()
+    return Paths(entity[0], rel[0], rel[1:].T, entity[1:].T)

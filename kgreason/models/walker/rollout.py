@@ -1,4 +1,4 @@
-"""Sampling walks from a policy, for REINFORCE."""
+"""Sampling walks from a policy, for REINFORCE, and replaying given ones."""
 
 from typing import NamedTuple
 
@@ -55,6 +55,27 @@ def roll_out(
     assert actions.allowed is not None
     log_probs, entropies, kepts = (torch.stack(c, dim=1) for c in zip(*columns, strict=True))
     return Rollouts(paths, query, actions.allowed[chosen], path, log_probs, entropies, kepts)
+
+
+def replay(policy: Policy, graph: Environment, given: Paths) -> Tensor:
+    """The log-probability `[n]` of each walk `given` for the `n` queries; −inf if it is barred."""
+    query, steps = torch.arange(len(graph.head), device=graph.head.device), given.moves.size(1)
+    paths, history = Paths.start(graph.head, graph.rel), policy.start(graph.head)
+    total = torch.zeros_like(query, dtype=torch.float)
+    for step, (relation, entity) in enumerate(
+        zip(given.relations.T, given.entities.T, strict=True)
+    ):
+        actions = graph.actions(query, paths, last=step == steps - 1)
+        taken = (actions.relation == relation[actions.row]) & (
+            actions.entity == entity[actions.row]
+        )
+        if actions.allowed is not None:
+            taken &= actions.allowed
+        log_prob = policy(history, paths.end, paths.rel, actions).masked_fill(~taken, -torch.inf)
+        total += torch.segment_reduce(log_prob, "max", lengths=actions.size)
+        paths = paths.extend(query, relation, entity)
+        history = policy.advance(history, query, relation, entity)
+    return total
 
 
 def _sample(

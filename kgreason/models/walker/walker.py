@@ -18,9 +18,9 @@ from kgreason.models.walker.consistency import SemanticConsistency
 from kgreason.models.walker.options import VARIANTS, WalkerOptions, graph_defaults
 from kgreason.models.walker.paths import Environment
 from kgreason.models.walker.policy import Policy
-from kgreason.models.walker.proofs import best_paths, path_proofs
+from kgreason.models.walker.proofs import best_paths, path_proofs, paths_of
 from kgreason.models.walker.rewards import Reward, SoftReward, binary_reward
-from kgreason.models.walker.rollout import Rollouts, roll_out
+from kgreason.models.walker.rollout import Rollouts, replay, roll_out
 from kgreason.utils import group_rows
 
 _WALKS_AT_ONCE = 2**11
@@ -50,7 +50,7 @@ class Walker(LinkPredictor):
         graph: KnowledgeGraph,
         teacher: Teacher | None = None,
         *,
-        embeddings: EmbeddingModel | None = None,
+        embeddings: Teacher | None = None,
         reward: Reward | None = None,
         **options: Any,
     ) -> None:
@@ -155,6 +155,17 @@ class Walker(LinkPredictor):
             for position, proof in zip(asked[owner].tolist(), found, strict=True):
                 proofs[position].append(proof)
         return proofs
+
+    @torch.no_grad()
+    def score_path(self, proof: Proof) -> Proof:
+        """The path `proof` with its probability and consistency; a known atom is hidden first."""
+        paths = paths_of(self.graph, [proof], self.options.hops).with_stops_anywhere()
+        hide = self.index.lookup(paths.head, paths.rel, paths.end)
+        log_prob = replay(self.policy, self._environment(paths.head, paths.rel, hide), paths)
+        best = log_prob.argmax()[None]
+        return path_proofs(
+            self.graph, self.index, paths.select(best), log_prob[best], self.consistency
+        )[0]
 
     def with_evidence(self, graph: KnowledgeGraph) -> Self:
         twin = super().with_evidence(graph)

@@ -173,6 +173,15 @@ def test_a_dcr_proof_shows_the_learned_formula():
     assert f"learned: {proof.formula}" in str(proof)
 
 
+def test_a_dcr_proof_is_not_rounded_away():
+    graph = KnowledgeGraph.from_triples(facts_of("a r b, x q y"))
+    student = Student(graph, rules_of("q(X,Y) :- r(X,Y)."), Believer(graph, {}), nn.DCRConv)
+    student.requires_grad_(False).layer.sign.bias[0] = -30
+    student.layer.relevance.bias[0] = 30
+    ((proof,),) = student.explain(*query(graph, "a q b"))
+    assert proof.score * torch.e**30 == pytest.approx(2, rel=1e-3)
+
+
 def test_sampled_proofs_are_reported_once(caplog):
     graph = KnowledgeGraph.from_triples([("x", "q", "y")] + [("a", "r", str(i)) for i in range(9)])
     student = Student(graph, rules_of("q(X,Y) :- r(X,Y)."), None, budget=4)

@@ -1,0 +1,107 @@
+"""The plots of the SCE paper. Each returns its figure, and saves it if it is given a `path`."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from kgreason.errors import InputError
+from kgreason.evaluation import Interpretability
+from kgreason.io.text import StrPath
+from kgreason.logic import Proof, quote
+from kgreason.models import LinkPredictor
+from kgreason.models.walker import Paths, SemanticConsistency, Walker, paths_of
+from kgreason.training import Epoch
+from kgreason.viz.drawing import save_figure
+
+_TERMS = {
+    "lrs": "Local relation similarity",
+    "grc": "Global relation closeness",
+    "les": "Local entity similarity",
+    "gec": "Global entity closeness",
+    "sc": "Semantic consistency",
+}
+_LEVELS = (0.0, 0.5, 1.0)
+
+
+def plot_curves(histories: Mapping[str, Sequence[Epoch]], path: StrPath | None = None) -> Figure:
+    """The validation MRR after each epoch, for each named `Reasoner.history`."""
+    figure = Figure((6, 4), layout="constrained")
+    axes = figure.add_subplot(xlabel="Epoch", ylabel="Validation MRR")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    for history in histories.values():
+        mrr = np.array([epoch.valid_mrr for epoch in history], dtype=float)
+        axes.plot(range(1, len(history) + 1), mrr, marker=".")
+    _legend(axes, list(histories))
+    return save_figure(figure, path)
+
+
+@torch.no_grad()
+def plot_consistency(
+    walker: LinkPredictor, judged: Interpretability, path: StrPath | None = None
+) -> Figure:
+    """Histograms of each term over the paths of `judged`, by their score: nearest 0, ½ or 1.
+
+    A dashed line is the mean of its level.
+    """
+    consistency, paths = _read(walker, judged.proofs)
+    terms, level = consistency(paths), np.round(2 * np.array(judged.scores)) / 2
+    figure = Figure((3 * len(_TERMS), 3.2), layout="constrained")
+    for column, (name, title) in enumerate(_TERMS.items(), start=1):
+        axes = figure.add_subplot(1, len(_TERMS), column, title=title, xlim=(0, 1))
+        values = getattr(terms, name).nanmean(dim=1).clamp(0, 1).cpu().numpy()
+        for number, score in enumerate(_LEVELS):
+            if len(chosen := values[(level == score) & ~np.isnan(values)]):
+                style = {"color": f"C{number}", "label": f"score {score:g} ({len(chosen)} paths)"}
+                share = np.full(len(chosen), 1 / len(chosen))
+                axes.hist(chosen, bins=20, range=(0, 1), weights=share, alpha=0.5, **style)  # type: ignore
+                axes.axvline(chosen.mean(), color=style["color"], linestyle="--")
+    figure.axes[0].set_ylabel("Share of the level's paths")
+    if figure.axes[-1].has_data():
+        figure.axes[-1].legend(fontsize="small")
+    return save_figure(figure, path)
+
+
+def plot_relations(
+    walker: LinkPredictor, proofs: Sequence[Proof], path: StrPath | None = None
+) -> Figure:
+    """For each path, its relations in order and its query's, on their two principal components."""
+    consistency, paths = _read(walker, proofs)
+    names = list(map(quote, walker.graph.relation_names))
+    names = [*names, *(f"{name}⁻¹" for name in names)]
+    figure = Figure((4.5 * len(proofs), 4), layout="constrained")
+    for column, (proof, rel, steps) in enumerate(
+        zip(proofs, paths.rel.tolist(), paths.relations.tolist(), strict=True), start=1
+    ):
+        ids = [*steps[: len(proof.children)], rel]
+        vectors = consistency.relation[ids].cpu().numpy()
+        left, spread, _ = np.linalg.svd(vectors - vectors.mean(axis=0), full_matrices=False)
+        points = np.pad(left * spread, ((0, 0), (0, 1)))[:, :2]
+        axes = figure.add_subplot(1, len(proofs), column, xlabel="PC 1", ylabel="PC 2")
+        axes.set_title(f"{proof.atom}\nby {proof.reason}", fontsize="small", parse_math=False)
+        axes.plot(*points[:-1].T, marker="o")
+        axes.plot(*points[-1], marker="*", markersize=14)
+        axes.margins(0.3)
+        axes.set_aspect("equal", adjustable="datalim")
+        for number, (point, relation) in enumerate(zip(points, ids, strict=True), start=1):
+            label = f"{'query' if number == len(ids) else number}: {names[relation]}"
+            lift = 8 + 11 * ids[: number - 1].count(relation)
+            where = {"xytext": (0, lift), "textcoords": "offset points", "ha": "center"}
+            axes.annotate(label, point, parse_math=False, **where)  # type: ignore
+    return save_figure(figure, path)
+
+
+def _read(walker: LinkPredictor, proofs: Sequence[Proof]) -> tuple[SemanticConsistency, Paths]:
+    if not isinstance(walker, Walker) or walker.consistency is None:
+        raise InputError("only an sce walker has semantic consistency")
+    if not proofs:
+        raise InputError("there are no paths to plot")
+    return walker.consistency, paths_of(walker.graph, proofs, walker.options.hops)
+
+
+def _legend(axes: Axes, labels: list[str]) -> None:
+    for text in axes.legend(axes.lines, labels).get_texts():
+        text.set_parse_math(False)
