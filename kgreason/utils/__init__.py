@@ -11,13 +11,14 @@ from kgreason.utils.ragged import (
     segment_sum,
     take,
 )
-from kgreason.utils.sampling import seeded_hash, spread_sample
+from kgreason.utils.sampling import dropout_mask, seeded_hash, spread_sample
 from kgreason.utils.scatter import scatter_max
 from kgreason.utils.segments import paired_dot, sample_between, segment_log_softmax, segment_total
 
 __all__ = [
     "Options",
     "fair_share",
+    "dropout_mask",
     "find",
     "group_rows",
     "offsets",

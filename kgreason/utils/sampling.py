@@ -1,4 +1,4 @@
-"""Sampling by hashing: the same on every device, in every batch and for any number of threads."""
+"""Sampling. By hashing, it is the same on every device, in every batch and on any thread."""
 
 import torch
 from torch import Tensor
@@ -29,3 +29,12 @@ def spread_sample(size: Tensor, quota: Tensor, salt: Tensor) -> tuple[Tensor, Te
     """
     row, rank = ragged_range(torch.zeros_like(quota), quota)
     return row, (rank * size[row] + salt[row] % size[row]) // quota[row]
+
+
+def dropout_mask(size: int, dropped: float, device: torch.device) -> Tensor:
+    """`[size]`, false with the probability `dropped`, to within 2⁻¹⁶.
+
+    A CPU draws random numbers one at a time, so each is cut into four.
+    """
+    bits = torch.empty(-(-size // 4), dtype=torch.long, device=device).random_(-(2**63), None)
+    return bits.view(torch.int16)[:size] >= int(dropped * 2**16) - 2**15

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+import kgreason
+from benchmarks.walker_speed import measure
 from examples.custom_layer import PrototypeGate
 from kgreason.testing import LayerContract
 
@@ -20,6 +22,8 @@ RUNS = {
     "custom_layer.py": ("--graph data --config quick.toml", "└── "),
     "walker.py": ("--people 48 --config quick.toml", "spurious paths"),
     "custom_reward.py": ("--graph data --config quick.toml", "rule_reward: MRR 0."),
+    "search_weights.py": ("--graph data --values 0.3 --config quick.toml", "beta = 0.3"),
+    "reproduce_sce.py": ("--graphs data --models sce --seeds 0 1 --config quick.toml", "1-to-n"),
     "reproduce.py": (
         "--graphs data --teachers transe --students --ceiling --seeds 0 1 --config quick.toml",
         "±",
@@ -60,6 +64,22 @@ def test_the_tables_resume_where_they_stopped(run, benchmark_graph, workspace):
     assert [line.split()[:-1] for line in second.out.splitlines()] == [
         line.split()[:-1] for line in first.out.splitlines()
     ]
+
+
+def test_the_walkers_tables_resume_where_they_stopped(run, workspace):
+    arguments = "--graphs data --models minerva pt-mh --seeds 0 --config quick.toml"
+    first = run("reproduce_sce.py", arguments)
+    next(workspace.rglob("pt-mh_0.json")).unlink()
+    second = run("reproduce_sce.py", arguments)
+    assert (first.err.count("running"), second.err.count("running")) == (2, 1)
+    assert first.out.partition("Table 5")[0] == second.out.partition("Table 5")[0]
+
+
+def test_the_speed_benchmark_runs(family, quick, tmp_path):
+    kgreason.fit(family, model="sce", config=quick).save(tmp_path)
+    row = measure(f"umls={tmp_path}", repeats=1)
+    assert float(row["queries/s"]) > 0
+    assert row["Multi-Hop ratios"]
 
 
 class TestPrototypeGate(LayerContract):

@@ -2,10 +2,10 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import dropout, embedding, linear, pad
+from torch.nn.functional import embedding, linear, pad
 
 from kgreason.models.walker.paths import STOP, Actions
-from kgreason.utils import paired_dot, segment_log_softmax
+from kgreason.utils import dropout_mask, paired_dot, segment_log_softmax
 
 # Up to this many entities, one matrix product with all of them beats gathering those in reach.
 _FEW_ENTITIES = 1024
@@ -108,7 +108,10 @@ class Policy(torch.nn.Module):
         return self._dropped(embedding(_rounded_up(distinct), table)), position
 
     def _dropped(self, rows: Tensor) -> Tensor:
-        return dropout(rows, self.dropout, self.training)
+        if not self.training or not self.dropout:
+            return rows
+        kept = dropout_mask(rows.numel(), self.dropout, rows.device).view_as(rows)
+        return rows * kept.to(rows.dtype).div_(1 - self.dropout)
 
 
 def _rounded_up(ids: Tensor) -> Tensor:

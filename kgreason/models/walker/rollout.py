@@ -7,7 +7,15 @@ from torch import Tensor
 
 from kgreason.models.walker.paths import Actions, Environment, Paths
 from kgreason.models.walker.policy import Policy
-from kgreason.utils import group_rows, offsets, sample_between, segment_sum, segment_total, take
+from kgreason.utils import (
+    dropout_mask,
+    group_rows,
+    offsets,
+    sample_between,
+    segment_sum,
+    segment_total,
+    take,
+)
 
 _NOTHING = 1e-15
 
@@ -88,7 +96,7 @@ def _sample(
         return sample_between(probability, start, end), torch.ones_like(path, dtype=torch.float)
 
     offered = offsets(end - start)
-    place = (torch.rand(int(offered[-1]), device=path.device) >= dropout).nonzero()[:, 0]
+    place = dropout_mask(int(offered[-1]), dropout, path.device).nonzero()[:, 0]
     left = torch.searchsorted(place, offered)
     row = torch.repeat_interleave(left.diff())
     action = place + (start - offered[:-1]).index_select(0, row)

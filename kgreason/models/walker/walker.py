@@ -25,7 +25,9 @@ from kgreason.utils import group_rows
 
 _WALKS_AT_ONCE = 2**11
 # W_r and W_e learn from this many of a batch's paths.
-_CONSISTENCY_SAMPLE = 128
+_CONSISTENCY_SAMPLE = 64
+# Most wrong paths earn less than this, and a bonus on so little is not worth computing.
+_LEAST_REWARD = 0.01
 
 
 class Walker(LinkPredictor):
@@ -126,7 +128,7 @@ class Walker(LinkPredictor):
         reward = (reward.view(shape[0], -1) * walks.is_answer[:, None]).expand(shape).float()
         if self.consistency is None:
             return reward
-        earning = reward.any(dim=1).nonzero()[:, 0]
+        earning = (reward.abs().amax(dim=1) >= _LEAST_REWARD).nonzero()[:, 0]
         bonus = self.consistency(walks.paths.select(earning)).sc.nan_to_num()
         return reward.index_add(0, earning, reward[earning] * bonus)
 
