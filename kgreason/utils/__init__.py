@@ -17,8 +17,8 @@ from kgreason.utils.segments import paired_dot, sample_between, segment_log_soft
 
 __all__ = [
     "Options",
-    "fair_share",
     "dropout_mask",
+    "fair_share",
     "find",
     "group_rows",
     "offsets",
