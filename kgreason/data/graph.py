@@ -30,6 +30,7 @@ class KnowledgeGraph(Data):
         edge_index: `[2, facts]`, heads and tails. A fact's id is its column.
         edge_type: `[facts]`.
         entity_names, relation_names: by id.
+        labels: what to display for an entity or a relation, by name, where that is not the name.
         valid_triples, test_triples: `[n, 3]`, as head, relation, tail.
         unseen_entities, unseen_relations: the names of the later ids.
         entity_type: optional, `[entities]`, an index into `type_names`, or −1 for no type.
@@ -44,6 +45,8 @@ class KnowledgeGraph(Data):
         edge_type: Tensor | None = None,
         entity_names: Sequence[str] = (),
         relation_names: Sequence[str] = (),
+        *,
+        labels: Mapping[str, str] | None = None,
         **attributes: Any,
     ) -> None:
         super().__init__()
@@ -55,6 +58,7 @@ class KnowledgeGraph(Data):
         self.edge_type = edge_type
         self.entity_names = list(entity_names)
         self.relation_names = list(relation_names)
+        self.labels: dict[str, str] = dict(labels or {})
         self.num_nodes = len(self.entity_names)
         self.valid_triples = self.test_triples = edge_index.new_empty(0, 3)
         self.unseen_entities: list[str] = []
@@ -71,6 +75,7 @@ class KnowledgeGraph(Data):
         test: Iterable[NamedTriple] = (),
         *,
         types: Mapping[str, str] | None = None,
+        labels: Mapping[str, str] | None = None,
         entity_names: Sequence[str] = (),
         relation_names: Sequence[str] = (),
     ) -> Self:
@@ -103,6 +108,7 @@ class KnowledgeGraph(Data):
             train_ids[:, 1].contiguous(),
             seen_entities,
             seen_relations,
+            labels=labels,
             valid_triples=_encode(splits[1], entities, relations),
             test_triples=_encode(splits[2], entities, relations),
             unseen_entities=list(entities)[len(seen_entities) :],

@@ -1,6 +1,8 @@
 """Triple files, query files and rule files."""
 
+from kgreason.io.export import format_csv, format_ntriples
 from kgreason.io.graphs import read_graph
+from kgreason.io.options import ReadOptions
 from kgreason.io.queries import NamedQuery, read_queries
 from kgreason.io.rules import (
     check_rule_destination,
@@ -14,8 +16,11 @@ from kgreason.io.triples import read_triples
 
 __all__ = [
     "NamedQuery",
+    "ReadOptions",
     "check_rule_destination",
     "clean_name",
+    "format_csv",
+    "format_ntriples",
     "format_rules",
     "read_graph",
     "read_queries",

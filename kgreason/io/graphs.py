@@ -7,6 +7,7 @@ from pathlib import Path
 
 from kgreason.data import KnowledgeGraph
 from kgreason.errors import InputError
+from kgreason.io.options import ReadOptions
 from kgreason.io.text import StrPath
 from kgreason.io.triples import read_triples
 
@@ -21,7 +22,7 @@ _SPLIT_NAMES = {
 _EXTENSIONS = "txt|tsv|tab|csv|dat|pl|pro|facts|triples|xlsx?|parquet|nt|ttl|rdf|xml|jsonl?"
 
 
-def read_graph(path: StrPath) -> KnowledgeGraph:
+def read_graph(path: StrPath, options: ReadOptions | None = None) -> KnowledgeGraph:
     """Reads one file, whose facts all become evidence, or a folder with a file for each split.
 
     A folder needs `train`, and may have `valid` (or `dev`) and `test`.

@@ -5,6 +5,7 @@ import re
 
 from kgreason.data import NamedTriple
 from kgreason.errors import InputError
+from kgreason.io.options import ReadOptions
 from kgreason.io.prolog import looks_like_prolog, parse_facts
 from kgreason.io.table import parse_table
 from kgreason.io.text import StrPath, read_text
@@ -22,7 +23,7 @@ _OTHER_FORMS = {
 _ENOUGH_TO_TELL = 100
 
 
-def read_triples(path: StrPath) -> list[NamedTriple]:
+def read_triples(path: StrPath, options: ReadOptions | None = None) -> list[NamedTriple]:
     """The facts of a file of delimited text or of Prolog, in order and with their repeats.
 
     Raises:

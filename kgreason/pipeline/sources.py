@@ -11,7 +11,7 @@ from kgreason.data import KnowledgeGraph
 from kgreason.datasets import BENCHMARKS, Benchmark, generate_family, load_benchmark
 from kgreason.errors import InputError
 from kgreason.grounding import runnable_rules
-from kgreason.io import read_graph, read_rules
+from kgreason.io import ReadOptions, read_graph, read_rules
 from kgreason.io.text import StrPath
 from kgreason.logic import Rule
 
@@ -23,7 +23,7 @@ RuleSource = Sequence[Rule] | StrPath
 DEMO = "demo"
 
 
-def open_graph(source: GraphSource) -> KnowledgeGraph:
+def open_graph(source: GraphSource, options: ReadOptions | None = None) -> KnowledgeGraph:
     """The graph of a benchmark's name, "demo", a file or a folder."""
     if isinstance(source, KnowledgeGraph):
         source.check()
@@ -39,7 +39,7 @@ def open_graph(source: GraphSource) -> KnowledgeGraph:
         raise InputError(f"{source}: no such file, folder or benchmark; {hint}")
     if source in BENCHMARKS:
         logger.warning("reading ./%s, not the benchmark of that name", source)
-    return read_graph(source)
+    return read_graph(source, options)
 
 
 def open_rules(

@@ -1,0 +1,29 @@
+"""Facts and tables as text for other programs."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+from kgreason.data import NamedTriple
+from kgreason.io.escapes import to_cell, to_term
+
+
+def format_csv(header: Sequence[str], rows: Iterable[Sequence[str | float]]) -> str:
+    """A comma-separated table. Text is quoted and never a formula; numbers stay numbers.
+
+    With the columns `head`, `relation` and `tail`, `read_triples` gets the names back.
+    """
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    for row in chain([header], rows):
+        writer.writerow([to_cell(cell) if isinstance(cell, str) else cell for cell in row])
+    return text.getvalue()
+
+
+def format_ntriples(facts: Iterable[NamedTriple]) -> str:
+    """N-Triples. A name that is no IRI or blank node gets one, which `read_triples` undoes."""
+    return "".join(
+        f"{to_term(head)} {to_term(relation, predicate=True)} {to_term(tail)} .\n"
+        for head, relation, tail in facts
+    )
