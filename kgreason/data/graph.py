@@ -2,9 +2,13 @@
 
 import copy
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count, filterfalse
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
@@ -18,6 +22,40 @@ from kgreason.utils import group_rows
 logger = logging.getLogger(__name__)
 
 NamedTriple = tuple[str, str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class CodedTriples:
+    """Named triples with no tuple for each. Every name is listed once, and is in use.
+
+    Attributes:
+        ids: `[n, 3]` on the CPU, as head, relation, tail: positions in the two lists.
+    """
+
+    entities: list[str]
+    relations: list[str]
+    ids: Tensor
+
+    @classmethod
+    def of(cls, triples: Iterable[NamedTriple]) -> Self:
+        if isinstance(triples, cls):
+            return triples
+        entities: dict[str, int] = {}
+        relations: dict[str, int] = {}
+        ids: list[int] = []
+        for head, relation, tail in triples:
+            ids.append(entities.setdefault(head, len(entities)))
+            ids.append(relations.setdefault(relation, len(relations)))
+            ids.append(entities.setdefault(tail, len(entities)))
+        table = torch.from_numpy(np.array(ids, dtype=np.int64)).view(-1, 3)
+        return cls(list(entities), list(relations), table)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __iter__(self) -> Iterator[NamedTriple]:
+        for head, relation, tail in zip(*self.ids.T.tolist(), strict=True):
+            yield self.entities[head], self.relations[relation], self.entities[tail]
 
 
 class KnowledgeGraph(Data):
@@ -87,40 +125,36 @@ class KnowledgeGraph(Data):
             types: the type of each entity that has one.
             entity_names, relation_names: names that take the first ids, in this order.
         """
-        splits: list[set[NamedTriple]] = []
-        for name, triples in (("training", train), ("validation", valid), ("test", test)):
-            facts = {(head, relation, tail) for head, relation, tail in triples}
-            fresh = facts.difference(*splits)
-            if len(fresh) < len(facts):
-                logger.warning(
-                    "%d %s facts are also in an earlier split and will not be scored",
-                    len(facts) - len(fresh),
-                    name,
-                )
-            splits.append(fresh)
-
         entities = {name: i for i, name in enumerate(entity_names)}
         relations = {name: i for i, name in enumerate(relation_names)}
-        train_ids = _encode(splits[0], entities, relations)
+        splits = [_encode(train, entities, relations)]
         seen_entities, seen_relations = list(entities), list(relations)
+        for name, triples in (("validation", valid), ("test", test)):
+            facts = _encode(triples, entities, relations)
+            splits.append(facts[~_is_among(facts, torch.cat(splits))] if len(facts) else facts)
+            if overlap := len(facts) - len(splits[-1]):
+                logger.warning(
+                    "%d %s facts are also in an earlier split and will not be scored", overlap, name
+                )
         graph = cls(
-            train_ids[:, [0, 2]].T.contiguous(),
-            train_ids[:, 1].contiguous(),
+            splits[0].T[::2].contiguous(),
+            splits[0][:, 1].clone(memory_format=torch.contiguous_format),
             seen_entities,
             seen_relations,
             labels=labels,
-            valid_triples=_encode(splits[1], entities, relations),
-            test_triples=_encode(splits[2], entities, relations),
+            valid_triples=splits[1].contiguous(),
+            test_triples=splits[2].contiguous(),
             unseen_entities=list(entities)[len(seen_entities) :],
             unseen_relations=list(relations)[len(seen_relations) :],
         )
-        if types:
-            graph.type_names = sorted(set(types.values()))
-            type_ids: dict[str | None, int] = {n: i for i, n in enumerate(graph.type_names)}
-            graph.entity_type = train_ids.new_tensor(
-                [type_ids.get(types.get(name), -1) for name in seen_entities]
-            )
-        return graph
+        return graph.with_types(types) if types else graph
+
+    def __repr__(self) -> str:
+        # PyG would print every label.
+        return (
+            f"{type(self).__name__}({self.num_edges} facts, {len(self.get('entity_names', ()))} "
+            f"entities, {len(self.get('relation_names', ()))} relations)"
+        )
 
     @property
     def num_entities(self) -> int:
@@ -159,7 +193,7 @@ class KnowledgeGraph(Data):
         """A copy that has the new names of `facts` as unseen ones, and their ids `[n, 3]`."""
         entities = {name: i for i, name in enumerate(self.entity_names + self.unseen_entities)}
         relations = {name: i for i, name in enumerate(self.relation_names + self.unseen_relations)}
-        triples = _encode({(h, r, t) for h, r, t in facts}, entities, relations)
+        triples = _encode(facts, entities, relations).contiguous()
         return self.replace(
             unseen_entities=list(entities)[self.num_entities :],
             unseen_relations=list(relations)[self.num_relations :],
@@ -167,8 +201,7 @@ class KnowledgeGraph(Data):
 
     def contains(self, triples: Tensor) -> Tensor:
         """Whether each of `triples` `[n, 3]` is in the evidence, `[n]`."""
-        first, group = group_rows(torch.cat([self.triples, triples]).unbind(1))
-        return first[group[self.num_edges :]] < self.num_edges
+        return _is_among(triples, self.triples)
 
     def can_score(self, triples: Tensor) -> Tensor:
         """Whether the evidence has all three names of each of `triples` `[n, 3]`, `[n]`."""
@@ -186,6 +219,14 @@ class KnowledgeGraph(Data):
             return {}
         pairs = zip(self.entity_names, self.entity_type.tolist(), strict=True)
         return {name: self.type_names[kind] for name, kind in pairs if kind >= 0}
+
+    def with_types(self, types: Mapping[str, str]) -> Self:
+        """A shallow copy in which the entities have these `types`, by name, and no others."""
+        kinds = [types.get(name) for name in self.entity_names]
+        type_names = sorted(set(types.values()))
+        type_ids: dict[str | None, int] = {name: i for i, name in enumerate(type_names)}
+        entity_type = self.edge_index.new_tensor([type_ids.get(kind, -1) for kind in kinds])
+        return self.replace(type_names=type_names, entity_type=entity_type)
 
     def replace(self, triples: Tensor | None = None, **attributes: Any) -> Self:
         """A shallow copy with other evidence `triples` `[facts, 3]`, or other attributes."""
@@ -230,13 +271,16 @@ class KnowledgeGraph(Data):
         ):
             if ids.dtype != torch.long:
                 raise InputError(f"{kind} ids must be of the type torch.long, not {ids.dtype}")
-            if len(bad := ids[(ids < 0) | (ids >= limit)]):
-                raise InputError(f"{kind} id {int(bad[0])} is out of range: {limit} have a name")
+            for extreme in map(int, ids.aminmax()) if ids.numel() else ():
+                if not 0 <= extreme < limit:
+                    raise InputError(f"{kind} id {extreme} is out of range: {limit} have a name")
         for kind, names in (("entities", entities), ("relations", relations)):
             if not all(isinstance(name, str) for name in names):
                 raise InputError(f"the names of {kind} must be strings")
             if len(set(names)) < len(names):
                 raise InputError(f"two {kind} have the same name")
+        if not len(held_out) and _ascends(self.edge_index[0], self.edge_type, self.edge_index[1]):
+            return
         facts = torch.cat([self.triples, held_out])
         first, group = group_rows(facts.unbind(1))
         if len(first) < len(facts):
@@ -246,17 +290,43 @@ class KnowledgeGraph(Data):
             )
 
 
-def _encode(facts: set[NamedTriple], entities: dict[str, int], relations: dict[str, int]) -> Tensor:
-    """Sorted ids `[n, 3]`. New names join the two vocabularies, in alphabetical order."""
-    for ids, names in (
-        (entities, {fact[0] for fact in facts} | {fact[2] for fact in facts}),
-        (relations, {fact[1] for fact in facts}),
-    ):
-        for name in sorted(names.difference(ids)):
-            ids[name] = len(ids)
-    rows = [(entities[head], relations[relation], entities[tail]) for head, relation, tail in facts]
-    triples = torch.tensor(rows, dtype=torch.long, device="cpu").view(-1, 3)
-    return triples[group_rows(triples.unbind(1))[0]]
+def _encode(
+    triples: Iterable[NamedTriple], entities: dict[str, int], relations: dict[str, int]
+) -> Tensor:
+    """Sorted, distinct ids `[n, 3]`. New names join the two vocabularies, in alphabetical order."""
+    coded = CodedTriples.of(triples)
+    entity, relation = _extend(entities, coded.entities), _extend(relations, coded.relations)
+    heads, kinds, tails = coded.ids.numpy().T
+    shape = len(entities), len(relations), len(entities)
+    columns = entity[heads], relation[kinds], entity[tails]
+    if not len(coded) or math.prod(shape) >= 2**63:
+        return torch.from_numpy(np.unique(np.stack(columns, axis=1), axis=0))
+    keys = np.sort((columns[0] * shape[1] + columns[1]) * shape[2] + columns[2])
+    keys = keys[np.append(True, keys[1:] != keys[:-1])]
+    ids = np.empty((3, len(keys)), np.int64)
+    np.divmod(keys, shape[2], out=(keys, ids[2]))
+    np.divmod(keys, shape[1], out=(ids[0], ids[1]))
+    return torch.from_numpy(ids).T
+
+
+def _extend(ids: dict[str, int], names: list[str]) -> np.ndarray:
+    """The ids `[names]`, once the new ones among `names` have joined `ids`."""
+    ids.update(zip(sorted(filterfalse(ids.__contains__, names)), count(len(ids))))
+    return np.fromiter(map(ids.__getitem__, names), np.int64, len(names))
+
+
+def _is_among(triples: Tensor, others: Tensor) -> Tensor:
+    """Whether each of `triples` `[n, 3]` is one of `others` `[m, 3]`, `[n]`."""
+    first, group = group_rows(torch.cat([others, triples]).unbind(1))
+    return first[group[len(others) :]] < len(others)
+
+
+def _ascends(head: Tensor, relation: Tensor, tail: Tensor) -> bool:
+    """Whether the facts, each column `[n]`, are in strict order, and so have no repeats."""
+    ordered = tail[1:] > tail[:-1]
+    for column in (relation, head):
+        ordered = (column[1:] > column[:-1]) | (ordered & (column[1:] == column[:-1]))
+    return bool(ordered.all())
 
 
 torch.serialization.add_safe_globals([KnowledgeGraph, DataEdgeAttr, DataTensorAttr, GlobalStorage])

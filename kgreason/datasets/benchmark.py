@@ -11,9 +11,10 @@ from kgreason.datasets.catalog import BENCHMARKS
 from kgreason.datasets.download import cache_folder, fetch, read_members
 from kgreason.datasets.path_scores import PathScores
 from kgreason.errors import InputError, unknown_name
+from kgreason.io.options import ReadOptions
 from kgreason.io.rules import parse_rules
-from kgreason.io.text import StrPath, decode, filled_lines, read_text
-from kgreason.io.triples import parse_triples
+from kgreason.io.text import Decoded, StrPath, decode, filled_lines, read_text
+from kgreason.io.triples import parse_text
 from kgreason.logic import Rule
 
 
@@ -60,12 +61,13 @@ class Benchmark(Dataset):
         """How convincing the benchmark's reasoning paths were rated."""
         if (member := self.spec.path_scores_member) is None:
             raise InputError(f"{self.name} has no path scores")
-        return PathScores.parse(*self._read(member)[0])
+        ((content, source),) = self._read(member)
+        return PathScores.parse(content.text, source)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
 
-    def _read(self, *files: str) -> list[tuple[str, str]]:
+    def _read(self, *files: str) -> list[tuple[Decoded, str]]:
         """The text of each of `files`, and what messages call it."""
         location = self.spec.location
         if location.endswith((".tar.gz", ".zip")):
@@ -78,7 +80,7 @@ class Benchmark(Dataset):
 
     def _read_graph(self) -> KnowledgeGraph:
         files = self._read("train.txt", "valid.txt", "test.txt")
-        train, valid, test = (set(parse_triples(*file)) for file in files)
+        train, valid, test = (set(parse_text(*file, ReadOptions()).facts) for file in files)
         types: dict[str, str] = {}
         if self.spec.types_file is not None:
             entities = {name for head, _, tail in train for name in (head, tail)}

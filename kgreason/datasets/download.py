@@ -15,6 +15,7 @@ import pooch
 
 from kgreason.datasets.sources import SHA256
 from kgreason.errors import InputError
+from kgreason.io.limits import too_large, unpacked_limit
 
 logger = logging.getLogger(__name__)
 
@@ -53,20 +54,34 @@ def fetch(file: str, cache: Path) -> Path:
 def read_members(archive: Path, names: Sequence[str]) -> list[bytes]:
     """The content of each of `names` in a fetched zip or tar `archive`. Nothing is extracted."""
     try:
+        limit = unpacked_limit(archive.stat().st_size)
         if archive.suffix == ".zip":
             with zipfile.ZipFile(archive) as zipped:
-                return [zipped.read(name) for name in names]
+                if sum(zipped.getinfo(name).file_size for name in names) > limit:
+                    raise too_large(str(archive), limit)
+                return [_zip_member(zipped, name) for name in names]
+        content, size = {}, 0
         with tarfile.open(archive) as tar:
-            content = {
-                m.name: f.read() for m in tar if m.name in names and (f := tar.extractfile(m))
-            }
+            for member in tar:
+                if (size := size + member.size) > limit:  # Even to pass a member is to unpack it.
+                    raise too_large(str(archive), limit)
+                if member.name in names and member.isfile() and (file := tar.extractfile(member)):
+                    content[member.name] = file.read()
         return [content[name] for name in names]
+    except InputError:
+        archive.unlink()
+        raise
     except (OSError, EOFError, KeyError, zlib.error, zipfile.BadZipFile, tarfile.TarError) as error:
         archive.unlink(missing_ok=True)  # With no checksum, it would pass for good next time.
         raise DownloadError(
             f"{archive.name} is damaged or incomplete ({error}), and the next run will fetch it "
             f"again. {_ADVICE}"
         ) from error
+
+
+def _zip_member(zipped: zipfile.ZipFile, name: str) -> bytes:
+    with zipped.open(name) as member:
+        return member.read(zipped.getinfo(name).file_size + 1)  # The declared size may be false.
 
 
 def _copy(address: str, output: str, _: object) -> None:

@@ -2,6 +2,7 @@
 
 from kgreason.io.export import format_csv, format_ntriples
 from kgreason.io.graphs import read_graph
+from kgreason.io.objects import convert_graph
 from kgreason.io.options import ReadOptions
 from kgreason.io.queries import NamedQuery, read_queries
 from kgreason.io.rules import (
@@ -19,6 +20,7 @@ __all__ = [
     "ReadOptions",
     "check_rule_destination",
     "clean_name",
+    "convert_graph",
     "format_csv",
     "format_ntriples",
     "format_rules",

@@ -1,25 +1,23 @@
-"""A graph from one file, or from a folder of splits."""
+"""A graph from one file, or from the splits of a folder or of an object."""
 
 import logging
 import os
-import re
+from collections import ChainMap, defaultdict
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from kgreason.data import KnowledgeGraph
-from kgreason.errors import InputError
+from kgreason.io.annotations import annotate
+from kgreason.io.binary import StrPath
 from kgreason.io.options import ReadOptions
-from kgreason.io.text import StrPath
-from kgreason.io.triples import read_triples
+from kgreason.io.reading import Reading
+from kgreason.io.splits import split_files
+from kgreason.io.text import excerpt
+from kgreason.io.triples import read_file
 
 logger = logging.getLogger(__name__)
 
-_SPLIT_NAMES = {
-    "train": "train|training",
-    "valid": "valid|dev|val|validation",
-    "test": "test|testing",
-}
-# Forms that cannot be read are listed too, so that such a split is refused and not overlooked.
-_EXTENSIONS = "txt|tsv|tab|csv|dat|pl|pro|facts|triples|xlsx?|parquet|nt|ttl|rdf|xml|jsonl?"
+_EXAMPLES = 3
 
 
 def read_graph(path: StrPath, options: ReadOptions | None = None) -> KnowledgeGraph:
@@ -27,36 +25,59 @@ def read_graph(path: StrPath, options: ReadOptions | None = None) -> KnowledgeGr
 
     A folder needs `train`, and may have `valid` (or `dev`) and `test`.
     """
-    if not os.path.isdir(path):
-        return KnowledgeGraph.from_triples(read_triples(path))
-    splits = {split: read_triples(file) for split, file in _split_files(Path(path)).items()}
-    return KnowledgeGraph.from_triples(
-        splits["train"], splits.get("valid", ()), splits.get("test", ())
+    options = options or ReadOptions()
+    files = split_files(Path(path)) if os.path.isdir(path) else {"train": path}
+    splits = {split: read_file(file, options) for split, file in files.items()}
+    return build_graph(splits, str(path), options)
+
+
+def build_graph(splits: Mapping[str, Reading], source: str, options: ReadOptions) -> KnowledgeGraph:
+    """The graph of the readings "train", "valid" and "test". Logs one line that describes them."""
+    readings = list(splits.values())
+    graph = KnowledgeGraph.from_triples(
+        **{split: reading.facts for split, reading in splits.items()},  # type: ignore[arg-type]
+        types=dict(ChainMap(*(reading.types for reading in readings))),
     )
+    entities = graph.entity_names + graph.unseen_entities
+    relations = graph.relation_names + graph.unseen_relations
+    labels = ChainMap(*(r.labels for r in readings), *(r.default_labels for r in readings))
+    if labels:
+        graph.labels = {name: labels[name] for name in entities + relations if name in labels}
+
+    sizes = {"train": graph.num_edges, "valid": len(graph.valid_triples)}
+    sizes["test"] = len(graph.test_triples)
+    total = sum(sizes.values())
+    parts = ", ".join(f"{sizes[split]:,} {split}" for split in splits)
+    logger.info(
+        "read %s: %s; %s facts%s, %s repeats",
+        source,
+        " / ".join(dict.fromkeys(reading.form for reading in readings)),
+        f"{total:,}",
+        f" ({parts})" if len(splits) > 1 else "",
+        f"{sum(len(reading.facts) for reading in readings) - total:,}",
+    )
+    _report_case(source, entities, relations)
+    report_unused(options, source, {flag for reading in readings for flag in reading.flags})
+    return annotate(graph, options)
 
 
-def _split_files(folder: Path) -> dict[str, Path]:
-    try:
-        names = sorted(entry.name for entry in folder.iterdir() if not entry.is_dir())
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be read: {error.strerror}") from error
-    files = {}
-    for split, stems in _SPLIT_NAMES.items():
-        pattern = re.compile(rf"({stems})(\.({_EXTENSIONS}))?(\.(gz|bz2|xz|zip))?", re.IGNORECASE)
-        found = list(filter(pattern.fullmatch, names))
-        if len(found) > 1:
-            listed = " and ".join(map(repr, found))
-            raise InputError(f"{folder}: {listed} could each be the {split} split; keep one")
-        if found:
-            files[split] = folder / found[0]
-        elif near := [
-            name for name in names if re.search(rf"(?i)(?<![a-z])({stems})(?![a-z])", name)
-        ]:
-            logger.warning(
-                "%s: %r is not read; name it %s.txt if it is a split", folder, near[0], split
-            )
-    if "train" not in files:
-        if "train2id.txt" in names:
-            raise InputError(f"{folder}: this is an OpenKE folder of ids, which cannot be read")
-        raise InputError(f"{folder}: the folder has no file such as train.txt or train.tsv")
-    return files
+def report_unused(options: ReadOptions, source: str, used: Collection[str] = ()) -> None:
+    for flag in ("columns", "delimiter", "sheet"):
+        if getattr(options, flag) is not None and flag not in used:
+            logger.warning("%s: --%s does not apply to this form, and is ignored", source, flag)
+
+
+def _report_case(source: str, *vocabularies: list[str]) -> None:
+    groups: list[list[str]] = []
+    for names in vocabularies:
+        if len(set(map(str.casefold, names))) < len(names):
+            spellings = defaultdict(list)
+            for name in names:
+                spellings[name.casefold()].append(name)
+            groups += (group for group in spellings.values() if len(group) > 1)
+    if groups:
+        shown = "; ".join(" and ".join(map(excerpt, x[:_EXAMPLES])) for x in groups[:_EXAMPLES])
+        more = f"; and {len(groups) - _EXAMPLES:,} more" if len(groups) > _EXAMPLES else ""
+        logger.warning(
+            "%s: names that differ only in letter case are kept apart: %s%s", source, shown, more
+        )

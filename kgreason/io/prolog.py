@@ -19,8 +19,9 @@ _FILLER = rf"(?:\s+|%.*|/\*(?s:.*?)\*/|{_DECLARATION})*+"
 _NAME = re.compile(rf"{_QUOTED}|{_BARE}")
 _SKIP = re.compile(_FILLER)
 _CALL = rf"(?:{_NAME.pattern}) *\("
+_ARGUMENTS = rf"(?:{_QUOTED}|\\.|[^()])*+"
 _CLAUSE_START = re.compile(
-    rf"{_FILLER}(?::-|{_CALL}(?:{_QUOTED}|[^()])*+\)[ \t]*(?:$|:-|\.[ \t]*(?:$|%|/\*|{_CALL})))",
+    rf"{_FILLER}(?::-|{_CALL}{_ARGUMENTS}\)[ \t]*(?:$|:-|\.[ \t]*(?:$|%|/\*|{_CALL})))",
     re.MULTILINE,
 )
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"'}
@@ -74,6 +75,9 @@ class Scanner:
         self._last_end = end
         filler = _SKIP.match(self._text, end)
         self._position = filler.end() if filler else end
+        if self._text.startswith("/*", self._position):
+            self._last_end = self._position
+            raise self.error("a comment is not closed")
 
     def _expected(self, what: str) -> InputError:
         rest = self._text[self._position :].partition("\n")[0]
@@ -93,7 +97,8 @@ class Scanner:
         code = escape[0][1:]
         if code in _ESCAPED:
             return _ESCAPED[code]
-        if len(code) > 1 and (point := int(code[1:].rstrip("\\"), 16)) <= sys.maxunicode:
+        point = int(code[1:].rstrip("\\"), 16) if len(code) > 1 else -1
+        if 0 <= point <= sys.maxunicode and not 0xD800 <= point < 0xE000:
             return chr(point)
         raise self.error(f"unknown escape {excerpt(escape[0])}; write a backslash twice")
 

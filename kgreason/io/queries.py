@@ -1,7 +1,8 @@
 """Files of questions."""
 
 from kgreason.errors import InputError
-from kgreason.io.table import parse_table
+from kgreason.io.options import ReadOptions
+from kgreason.io.table import Table
 from kgreason.io.text import StrPath, error_at, read_text
 
 NamedQuery = tuple[str | None, str, str | None]
@@ -10,7 +11,7 @@ NamedQuery = tuple[str | None, str, str | None]
 def read_queries(path: StrPath) -> list[NamedQuery]:
     """One query for each row `head⇥relation⇥tail`, in order. An entity `?` becomes None."""
     queries: list[NamedQuery] = []
-    for line, (head, relation, tail) in parse_table(read_text(path), str(path)):
+    for line, (head, relation, tail) in Table(read_text(path), str(path), ReadOptions()).rows():
         if relation == "?":
             raise error_at(str(path), line, "the relation must be given; only an entity can be '?'")
         if head == tail == "?":

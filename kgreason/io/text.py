@@ -1,32 +1,33 @@
-"""From a file to text, and what every reader shares."""
+"""From bytes to text, and what every reader of text shares."""
 
-import gzip
 import logging
 import math
-import os
+import re
 import unicodedata
-import zlib
 from collections.abc import Iterator
-from pathlib import Path
+from typing import NamedTuple
 
 from charset_normalizer import from_bytes
 
 from kgreason.errors import InputError
+from kgreason.io.binary import StrPath, read_bytes
 
 logger = logging.getLogger(__name__)
 
-StrPath = str | os.PathLike[str]
+_ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
+# Every white space, and the invisible ones that come with pasted text.
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u2060\ufeff"
+_LINE = re.compile("^.*$", re.MULTILINE)
 
-_BINARY_FORMS = {
-    b"PK\x03\x04": "a workbook or a zip archive",
-    b"\xd0\xcf\x11\xe0": "a workbook",
-    b"PAR1\x15": "a Parquet file",
-}
+
+class Decoded(NamedTuple):
+    text: str
+    encoding: str
 
 
 def clean_name(text: str) -> str:
     """`text` as the readers store a name: with no space around it, and in Unicode's form NFC."""
-    return unicodedata.normalize("NFC", text.strip())
+    return unicodedata.normalize("NFC", text.strip(_SPACES))
 
 
 def error_at(source: str, line: int, cause: str) -> InputError:
@@ -38,46 +39,38 @@ def excerpt(text: str) -> str:
     return repr(text if len(text) <= 80 else text[:77] + "...")
 
 
+def library_message(error: Exception) -> str:
+    """Another library's message, which may quote the file: short, and with no control codes."""
+    return repr(" ".join(str(error).split())[:200] or type(error).__name__)[1:-1]
+
+
 def filled_lines(text: str) -> Iterator[tuple[int, str]]:
     """The number and the content of each line that is not blank."""
     # `splitlines` would also break at characters that may be part of a name.
-    return ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+    lines = (found[0] for found in _LINE.finditer(text))
+    return ((number, line) for number, line in enumerate(lines, 1) if line.strip())
 
 
 def read_text(path: StrPath) -> str:
-    """The content of a text file that is not empty, gzipped or not, with `\\n` between lines."""
-    try:
-        data = Path(path).read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
-    return decode(data, str(path))
+    """The content of a text file that is not empty, compressed or not, with `\\n` between lines."""
+    return decode(read_bytes(path), str(path)).text
 
 
-def decode(data: bytes, source: str) -> str:
-    """As `read_text`, for the bytes of a file that messages call `source`."""
-    if data.startswith(b"\x1f\x8b"):
-        try:
-            data = gzip.decompress(data)
-        except (OSError, EOFError, zlib.error) as error:
-            raise InputError(f"{source}: the gzip file is damaged: {error}") from error
-    for magic, form in _BINARY_FORMS.items():
-        if data.startswith(magic):
-            raise InputError(f"{source}: this is {form}, which cannot be read; save it as text")
-
+def decode(data: bytes, source: str) -> Decoded:
+    """As `read_text`, for the unpacked bytes of a file that messages call `source`."""
     # Names are no prose, so how natural a reading looks must neither reject nor choose it.
     readings = from_bytes(
-        data,
-        cp_isolation=["utf_8", "utf_16", "cp1252"],
-        threshold=math.inf,
-        preemptive_behaviour=False,
+        data, cp_isolation=list(_ENCODINGS), threshold=math.inf, preemptive_behaviour=False
     )
     reading = min(readings, key=lambda match: match.encoding == "cp1252", default=None)
     if reading is None or "\0" in (text := str(reading)):
         raise InputError(f"{source}: this is not text in UTF-8, UTF-16 or Windows-1252")
     if reading.encoding == "cp1252":  # Nearly any bytes pass for it, damaged UTF-8 included.
         logger.warning("%s is not UTF-8, so it is read as Windows-1252", source)
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
     # Files that were joined end to end have a byte-order mark at each seam.
-    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
-    if not text.strip():
+    text = text.replace("\n\ufeff", "\n")
+    if not text or text.isspace():
         raise InputError(f"{source}: the file is empty")
-    return text
+    return Decoded(text, _ENCODINGS[reading.encoding])

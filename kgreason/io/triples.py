@@ -1,62 +1,119 @@
-"""Files of triples."""
+"""One file of facts, in whichever form it has."""
 
 import logging
 import re
+from pathlib import Path
 
 from kgreason.data import NamedTriple
+from kgreason.data.graph import CodedTriples
 from kgreason.errors import InputError
+from kgreason.io import workbook
+from kgreason.io.binary import StrPath, read_bytes
+from kgreason.io.columnar import read_columns
+from kgreason.io.frames import is_parquet, parquet_frame, read_frame
+from kgreason.io.limits import check_lines
+from kgreason.io.openke import looks_like_openke, read_openke
 from kgreason.io.options import ReadOptions
 from kgreason.io.prolog import looks_like_prolog, parse_facts
-from kgreason.io.table import parse_table
-from kgreason.io.text import StrPath, read_text
+from kgreason.io.rdf import looks_like_rdf, read_rdf
+from kgreason.io.reading import Reading
+from kgreason.io.table import Table
+from kgreason.io.text import Decoded, decode, excerpt
 
 logger = logging.getLogger(__name__)
 
 # A line of each of these could pass for three columns.
 _OTHER_FORMS = {
-    "RDF": r"@prefix\s|@base\s|(?i:prefix\s+\S*:|base)\s*<|(<\S*>|_:\S+)\s+<\S*>\s.*[.;,]\s*$",
-    "XML or HTML": r"<\?xml|<rdf:RDF|(?i:<!doctype|<html)",
-    "JSON": r"""[\[{] *(["'\[{][^\t\n]*)?$""",
-    "a list of tuples": r"[(\[][^()\[\]\t\n]*,[^()\[\]\t\n]*[)\]],? *$",
-    "an OpenKE file of ids": r"\d+\s*\n\d+[ \t]+\d+[ \t]+\d+\s*$",
+    "HTML": r"(?i:<!doctype\s+html|<html[\s>])",
+    "JSON": r"""[\[{] *+(["'\[{][^\t\n]*+)?$""",
+    "a list of tuples": r"[(\[][^()\[\]\t\n,]*+,[^()\[\]\t\n]*+[)\]],? *+$",
 }
 _ENOUGH_TO_TELL = 100
+# Below this many characters, importing pandas takes longer than it saves.
+_COLUMNAR_FROM = 1_000_000
 
 
 def read_triples(path: StrPath, options: ReadOptions | None = None) -> list[NamedTriple]:
-    """The facts of a file of delimited text or of Prolog, in order and with their repeats.
+    """The facts of a file, in order and with their repeats.
 
     Raises:
-        InputError: the file is in another form, has a faulty line, or holds no facts.
+        InputError: the file is in an unknown form, has a faulty row, or holds no facts.
     """
-    return parse_triples(read_text(path), str(path))
+    return list(read_file(path, options or ReadOptions()).facts)
 
 
-def parse_triples(text: str, source: str) -> list[NamedTriple]:
-    """As `read_triples`, for the text of a file that messages call `source`."""
-    for form, start in _OTHER_FORMS.items():
-        if re.match(rf"(?:\s+|#.*)*+(?:{start})", text, re.MULTILINE):
-            raise InputError(
-                f"{source}: this looks like {form}, which cannot be read; "
-                "write each fact as a line of head, relation and tail, with tabs between them"
-            )
-    if looks_like_prolog(text):
-        triples = list(parse_facts(text, source))
+def read_file(path: StrPath, options: ReadOptions) -> Reading:
+    data, source = read_bytes(path), str(path)
+    if data.startswith(workbook.MAGIC):
+        reading = workbook.read_workbook(data, source, options)
+    elif is_parquet(data):
+        reading = read_frame(parquet_frame(data, source), source, options, "Parquet")
     else:
-        triples = [triple for _, triple in parse_table(text, source)]
-        _check_column_order(triples, source)
-    if not triples:
+        reading = parse_text(decode(data, source), source, options)
+    check_facts(reading, source, options)
+    return reading
+
+
+def parse_text(content: Decoded, source: str, options: ReadOptions) -> Reading:
+    """The facts of a text file at the path `source`. With a `delimiter`, it is a table."""
+    text = content.text
+    if options.delimiter is None:
+        if looks_like_rdf(text, source):
+            return read_rdf(content, source)
+        if options.columns is None and looks_like_openke(text, source):
+            return read_openke(content, Path(source))
+        for form, start in _OTHER_FORMS.items():
+            if re.match(rf"(?:\s+|#.*)*+(?:{start})", text, re.MULTILINE):
+                raise InputError(
+                    f"{source}: this looks like {form}; save it as a table of head, relation and "
+                    "tail, or use --delimiter if it is one"
+                )
+        check_lines(text, source)
+        if looks_like_prolog(text):
+            facts = CodedTriples.of(parse_facts(text, source))
+            return Reading(facts, f"Prolog facts, {content.encoding}")
+
+    table = Table(text, source, options)
+    columns = read_columns(table) if len(text) >= _COLUMNAR_FROM else None
+    return Reading(
+        columns or CodedTriples.of(triple for _, triple in table.rows()),
+        f"{table.dialect.name}-separated text, {content.encoding}; {table.layout.describe()}",
+        flags=("columns", "delimiter"),
+    )
+
+
+def check_facts(reading: Reading, source: str, options: ReadOptions) -> None:
+    """Raises `InputError` for no facts, and looks for signs that a table was misread."""
+    facts = reading.facts
+    if not len(facts):
         raise InputError(f"{source}: the file holds no facts")
-    return triples
+    if "columns" in reading.flags:
+        _check_first_row(facts, source)
+        if options.columns is None and len(facts) >= _ENOUGH_TO_TELL:
+            _check_column_order(facts, source)
 
 
-def _check_column_order(triples: list[NamedTriple], source: str) -> None:
-    if len(triples) < _ENOUGH_TO_TELL:
+def _check_first_row(facts: CodedTriples, source: str) -> None:
+    """A header in unknown words is a fact whose names, its relation too, occur nowhere else."""
+    (head, relation, tail), rest = facts.ids[0], facts.ids[1:]
+    if len(rest) < 5 * len(facts.relations) or (rest[:, 1] == relation).any():
         return
-    heads, relations, tails = (len({triple[i] for triple in triples}) for i in range(3))
-    found = f"{source}: the relation column has {relations} distinct values in {len(triples)} rows"
-    advice = "if the order is not head, relation, tail, name the columns in a header"
-    if relations > 0.9 * len(triples):
+    if not ((rest[:, ::2] == head) | (rest[:, ::2] == tail)).any():
+        logger.warning(
+            "%s: no other row has the names of the first fact; if it is a header, use --columns %s",
+            source,
+            excerpt(",".join(next(iter(facts)))),
+        )
+
+
+def _check_column_order(facts: CodedTriples, source: str) -> None:
+    relations = len(facts.relations)
+    if 4 * relations <= len(facts.entities):  # Neither test below can hold.
+        return
+    heads, tails = (int(facts.ids[:, i].bincount().count_nonzero()) for i in (0, 2))
+    found = f"{source}: the relation column has {relations} distinct values in {len(facts)} rows"
+    advice = "state the order with --columns, such as --columns head,tail,relation"
+    if relations > 0.9 * len(facts):
         raise InputError(f"{found}, so it hardly holds relations; {advice}")
     if relations > 4 * min(heads, tails) and 2 * relations > max(heads, tails):
         logger.warning("%s, and another column only %d; %s", found, min(heads, tails), advice)

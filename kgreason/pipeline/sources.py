@@ -3,36 +3,47 @@
 import dataclasses
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
-from kgreason.data import KnowledgeGraph
+from torch_geometric.data import Dataset
+
+from kgreason.data import KnowledgeGraph, NamedTriple
 from kgreason.datasets import BENCHMARKS, Benchmark, generate_family, load_benchmark
 from kgreason.errors import InputError
 from kgreason.grounding import runnable_rules
-from kgreason.io import ReadOptions, read_graph, read_rules
+from kgreason.io import ReadOptions, convert_graph, read_graph, read_rules
+from kgreason.io.annotations import annotate
+from kgreason.io.graphs import report_unused
 from kgreason.io.text import StrPath
 from kgreason.logic import Rule
 
 logger = logging.getLogger(__name__)
 
-GraphSource = KnowledgeGraph | StrPath
+# Any: the graphs of libraries that need not be installed.
+GraphSource = KnowledgeGraph | StrPath | Iterable[NamedTriple] | Any
 RuleSource = Sequence[Rule] | StrPath
 
 DEMO = "demo"
 
 
 def open_graph(source: GraphSource, options: ReadOptions | None = None) -> KnowledgeGraph:
-    """The graph of a benchmark's name, "demo", a file or a folder."""
+    """The graph of a benchmark's name, "demo", a file, a folder, or an object in memory."""
+    options = options or ReadOptions()
+    if name := built_in_name(source):
+        source = generate_family().graph if name == DEMO else load_benchmark(name)
+    elif isinstance(source, Dataset):
+        if len(source) != 1:
+            raise InputError(f"the dataset has {len(source)} graphs; give one of them")
+        source = source[0]
     if isinstance(source, KnowledgeGraph):
         source.check()
-        return source
+        report_unused(options, name or "the KnowledgeGraph")
+        return annotate(source, options)
     if not isinstance(source, str | os.PathLike):
-        raise InputError(f"a {type(source).__name__} is no graph; see KnowledgeGraph.from_triples")
-    name = built_in_name(source)
-    if name is not None:
-        return generate_family().graph if name == DEMO else load_benchmark(name)
+        return convert_graph(source, options)
     if not os.path.exists(source):
         nearest = get_close_matches(str(source).lower(), BENCHMARKS, n=3)
         hint = f"nearest: {', '.join(nearest)}" if nearest else "`kgreason datasets` lists them"

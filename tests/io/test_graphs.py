@@ -38,7 +38,6 @@ def test_a_folder_needs_only_train(write, tmp_path):
         (["test.txt"], "no file such as train.txt"),
         (["train.txt", "train.csv"], "'train.csv' and 'train.txt' could each be the train split"),
         (["train", "valid.txt", "dev.txt"], "could each be the valid split"),
-        (["train2id.txt", "entity2id.txt"], "OpenKE"),
     ],
 )
 def test_an_unclear_folder_is_refused(write, tmp_path, names, message):
@@ -51,7 +50,7 @@ def test_an_unclear_folder_is_refused(write, tmp_path, names, message):
 def test_a_split_in_an_unreadable_form_is_not_overlooked(write, tmp_path):
     write("a\tr\tb\n", "train.txt")
     write(b"PK\x03\x04", "test.xlsx")
-    with pytest.raises(InputError, match=r"test\.xlsx: this is a workbook"):
+    with pytest.raises(InputError, match=r"test\.xlsx: the workbook is damaged"):
         read_graph(tmp_path)
 
 

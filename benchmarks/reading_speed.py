@@ -1,0 +1,72 @@
+"""Times `read_graph` against pandas. From the checkout: python -m benchmarks.reading_speed
+
+pandas only reads the file and numbers the names, with `read_csv` and `factorize`. `read_graph`
+also cleans and sorts the names, removes repeats and checks the result.
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from kgreason.io import read_graph
+
+# The delimiter, the lines above the facts, and the end of a line.
+FORMS = {
+    "TSV": ("\t", [], "\n"),
+    "semicolon CSV": (";", ["Our graph;;", "head;relation;tail"], "\r\n"),
+}
+
+
+def write_facts(path: Path, facts: int, delimiter: str, top: list[str], newline: str) -> None:
+    rng = np.random.default_rng(0)
+    columns = (rng.integers(n, size=facts).tolist() for n in (facts // 10, 200, facts // 10))
+    rows = (
+        delimiter.join([f"entité_{head}", f"relation_{relation}", f"entité_{tail}"])
+        for head, relation, tail in zip(*columns, strict=True)
+    )
+    path.write_bytes(newline.join([*top, *rows, ""]).encode())
+
+
+def with_pandas(path: Path, delimiter: str, skip: int) -> None:
+    frame = pd.read_csv(path, sep=delimiter, header=None, skiprows=skip)
+    pd.factorize(pd.concat([frame[0], frame[2]]))
+    pd.factorize(frame[1])
+
+
+def medians(repeats: int, clock: Callable[[], float], *jobs: Callable[[], object]) -> list[float]:
+    """The seconds that each job takes. They run in turn, so that all meet the same noise."""
+    times: list[list[float]] = [[] for _ in jobs]
+    for _ in range(repeats + 1):
+        for job, own in zip(jobs, times, strict=True):
+            start = clock()
+            job()
+            own.append(clock() - start)
+    return [statistics.median(own[1:]) for own in times]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--facts", type=int, default=1_000_000)
+    parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--cpu", action="store_true", help="CPU time, for a busy machine")
+    args = parser.parse_args()
+    clock = time.process_time if args.cpu else time.perf_counter
+    print(f"{args.facts:,} facts, pandas {pd.__version__}, {'CPU' if args.cpu else 'wall'} time")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "facts")
+        for form, (delimiter, top, newline) in FORMS.items():
+            write_facts(path, args.facts, delimiter, top, newline)
+            jobs = partial(read_graph, path), partial(with_pandas, path, delimiter, len(top))
+            ours, theirs = medians(args.repeats, clock, *jobs)
+            print(f"{form}: read_graph {ours:.2f} s, pandas {theirs:.2f} s, {ours / theirs:.2f}x")
+
+
+if __name__ == "__main__":
+    main()
