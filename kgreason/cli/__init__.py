@@ -1,12 +1,26 @@
-"""The `kgreason` command."""
+"""The `kgreason` command. Each subcommand imports what it needs, so `--help` is quick."""
 
 import io
 import logging
 import sys
 
-from kgreason.cli.commands import app
+from typer import Typer
+
+from kgreason.cli.asking import evaluate, predict, rules
+from kgreason.cli.building import add, datasets, demo, fit, mine
+from kgreason.cli.discovering import audit, suggest
 from kgreason.cli.text import inert
 from kgreason.errors import InputError
+
+app = Typer(
+    help="Predicts the missing facts of a knowledge graph and proves each answer.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (demo, fit, predict, suggest, audit, add, evaluate, mine, rules, datasets):
+    app.command()(command)
 
 
 class _Notes(logging.Handler):

@@ -2,18 +2,30 @@
 
 from collections.abc import Sequence
 from textwrap import indent
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kgreason.evaluation import Metrics
     from kgreason.io import NamedQuery
     from kgreason.logic import Rule
-    from kgreason.pipeline import Answer
+    from kgreason.pipeline import Answer, Finding
+
+SUGGESTION_COLUMNS = ["probability", "score", "proof"]
+SUSPECT_COLUMNS = ["doubt", "probability", "proof", "rival", "rival probability", "rival proof"]
 
 
 def inert(text: str) -> str:
     """`text` on one line, with nothing in it that a terminal would obey."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def percent(probability: float | None) -> str:
+    """An estimate never reads as impossible or as certain."""
+    if probability is None:
+        return ""
+    if probability == 1 or 0.005 <= probability < 0.995:
+        return f"{probability:.0%}"
+    return "<1%" if probability < 0.5 else ">99%"
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], align: str) -> str:
@@ -36,12 +48,71 @@ def format_answers(query: "NamedQuery", answers: Sequence["Answer"], if_none: st
     head, relation, tail = ("?" if name is None else inert(name) for name in query)
     lines = [f"{relation}({head}, {tail})"]
     for place, answer in enumerate(answers, start=1):
-        note = f"score {answer.score:.4f}"
-        if answer.fallback:
-            note = f"NO PROOF: the teacher's guess, with probability {answer.score + 1:.4f}"
-        lines.append(f"{place:>3}. {inert(answer.entity)}  {note}")
-        lines += [indent(str(proof), " " * 5) for proof in answer.proofs]
+        note = "NO PROOF: the teacher's guess" if answer.fallback else f"score {answer.score:.4f}"
+        chance = (
+            "" if answer.probability is None else f"probability {percent(answer.probability)}, "
+        )
+        lines.append(f"{place:>3}. {inert(answer.label)}  {chance}{note}")
+        lines += [indent(str(proof.labelled(answer.labels)), " " * 5) for proof in answer.proofs]
     return "\n".join(lines if answers else [*lines, f"     {inert(if_none)}"])
+
+
+def format_findings(found: Sequence["Finding"]) -> str:
+    """A table of facts, with each one's proofs below its row."""
+    if not found:
+        return ""
+    figures = [finding.to_json() for finding in found]
+    doubt = ["doubt"] * ("doubt" in figures[0])
+    rows = [
+        [
+            str(place),
+            *(f"{own[name]:.2f}" for name in doubt),
+            percent(one.probability),
+            *map(inert, one.shown),
+        ]
+        for place, (one, own) in enumerate(zip(found, figures, strict=True), start=1)
+    ]
+    header = ["#", *doubt, "probability", "head", "relation", "tail"]
+    lines = (printed := table(header, rows, ">" * (len(header) - 3) + "<<<").split("\n"))[:1]
+    for row, finding in zip(printed[1:], found, strict=True):
+        lines += [row, *_proof_lines(finding)]
+        if rival := getattr(finding, "rival", None):
+            fact = inert("{1}({0}, {2})".format(*rival.shown))
+            lines += [f"      likelier: {fact} {percent(rival.probability)}", *_proof_lines(rival)]
+    return "\n".join(lines)
+
+
+def finding_rows(
+    found: Sequence["Finding"], columns: list[str]
+) -> tuple[list[str], list[list[str | float]]]:
+    """A header, and a row for each fact: its names, its labels if there are any, and `columns`."""
+    parts = ["head", "relation", "tail"]
+    labelled = any(finding.shown != finding.fact for finding in found)
+    rows = []
+    for finding in found:
+        cells: dict[str, Any] = finding.to_json() | {"proof": _proof_cell(finding), "rival": None}
+        if rival := getattr(finding, "rival", None):
+            cells["rival"] = "{1}({0}, {2})".format(*rival.shown)
+            cells |= {"rival probability": rival.probability, "rival proof": _proof_cell(rival)}
+        own = ("" if cells.get(name) is None else cells[name] for name in columns)
+        rows.append([*finding.fact, *finding.shown * labelled, *own])
+    return [*parts, *[f"{part} label" for part in parts] * labelled, *columns], rows
+
+
+def _proof_lines(finding: "Finding") -> list[str]:
+    return [indent(str(proof.labelled(finding.labels)), " " * 6) for proof in finding.proofs]
+
+
+def _proof_cell(finding: "Finding") -> str:
+    """The facts that each proof rests on."""
+    leaves = (
+        [step for step in proof.labelled(finding.labels).walk() if not step.children]
+        for proof in finding.proofs
+    )
+    return " | ".join(
+        " and ".join("ASSUMED " * (leaf.kind == "assumed") + str(leaf.atom) for leaf in one)
+        for one in leaves
+    )
 
 
 def format_rules(rules: Sequence[tuple["Rule", dict[str, float]]]) -> str:

@@ -2,9 +2,10 @@
 
 from kgreason.data.fact_index import FactIndex, Span
 from kgreason.data.graph import KnowledgeGraph, NamedTriple
+from kgreason.data.growth import grow
 from kgreason.data.network import GroundedNetwork
 from kgreason.data.queries import Queries
-from kgreason.data.split import hold_out
+from kgreason.data.split import hold_out, validation_sample
 from kgreason.data.type_filter import TypeFilter
 
 __all__ = [
@@ -15,5 +16,7 @@ __all__ = [
     "Queries",
     "Span",
     "TypeFilter",
+    "grow",
     "hold_out",
+    "validation_sample",
 ]

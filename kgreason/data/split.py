@@ -3,6 +3,7 @@
 import logging
 
 import torch
+from torch import Tensor
 
 from kgreason.data.graph import KnowledgeGraph
 from kgreason.utils import seeded_hash
@@ -10,6 +11,7 @@ from kgreason.utils import seeded_hash
 logger = logging.getLogger(__name__)
 
 MAX_HELD_OUT = 5_000
+VALIDATION_FACTS = 1_500
 
 
 def hold_out(
@@ -54,3 +56,8 @@ def hold_out(
     held_out = {f"{name}_triples": triples[part] for name, part in zip(splits, parts, strict=True)}
     evidence = triples[~torch.isin(position, parts)]
     return graph.replace(evidence, borrowed_splits=list(splits), **held_out)
+
+
+def validation_sample(triples: Tensor) -> Tensor:
+    """At most `VALIDATION_FACTS` of `triples` `[n, 3]`, and always the same ones."""
+    return triples[seeded_hash(0, *triples.unbind(1)).argsort(stable=True)[:VALIDATION_FACTS]]

@@ -1,7 +1,7 @@
 """Filtered ranks, and the metrics made from them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import torch
@@ -23,6 +23,7 @@ class Metrics:
     Attributes:
         proved: the share of queries whose right answer has a proof, if the model gives proofs.
         coherence: how often the model's first answer is the teacher's, if there is one.
+        by_relation: the same for the queries of each relation, by its name.
     """
 
     mrr: float
@@ -31,6 +32,7 @@ class Metrics:
     protocol: str
     proved: float | None = None
     coherence: float | None = None
+    by_relation: dict[str, "Metrics"] = field(default_factory=dict, repr=False)
 
     def figures(self) -> dict[str, float]:
         figures = {"mrr": self.mrr} | {f"hits@{k}": share for k, share in self.hits.items()}
@@ -94,14 +96,23 @@ class Evaluator:
     def evaluate(self, model: LinkPredictor, teacher: LinkPredictor | None = None) -> Metrics:
         """The metrics of `model`, and its coherence with a `teacher`."""
         ranks, scored, agreement = self._run(model, teacher)
-        return Metrics(
-            mrr=float(ranks.reciprocal().mean()),
-            hits={k: float((ranks <= k).double().mean()) for k in (1, 3, 10)},
-            queries=len(ranks),
-            protocol=self.protocol,
-            proved=float(scored.double().mean()) if model.gives_proofs else None,
-            coherence=None if teacher is None else float(agreement.mean()),
-        )
+
+        def metrics(rows: Tensor | slice) -> Metrics:
+            return Metrics(
+                mrr=float(ranks[rows].reciprocal().mean()),
+                hits={k: float((ranks[rows] <= k).double().mean()) for k in (1, 3, 10)},
+                queries=len(ranks[rows]),
+                protocol=self.protocol,
+                proved=float(scored[rows].double().mean()) if model.gives_proofs else None,
+                coherence=None if teacher is None else float(agreement[rows].mean()),
+            )
+
+        names = self.graph.relation_names + self.graph.unseen_relations
+        relation = self.queries.rel % self.known.num_relations
+        parts = {
+            names[number]: metrics(relation == number) for number in relation.unique().tolist()
+        }
+        return replace(metrics(slice(None)), by_relation=parts)
 
     def ranks(self, model: LinkPredictor) -> Tensor:
         """The rank `[queries]`, from 1, of each right answer: tail queries, then head queries."""

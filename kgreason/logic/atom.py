@@ -1,7 +1,7 @@
 """Terms and binary atoms."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -43,6 +43,11 @@ class Atom(NamedTuple):
     def __str__(self) -> str:
         head, tail = (t.name if isinstance(t, Variable) else quote(t) for t in self.terms)
         return f"{quote(self.relation)}({head},{tail})"
+
+    def labelled(self, labels: Mapping[str, str]) -> "Atom":
+        """The atom for display: each name that has one of `labels` gives way to it."""
+        head, tail = (labels.get(t, t) if isinstance(t, str) else t for t in self.terms)
+        return Atom(head, labels.get(self.relation, self.relation), tail)
 
     def to_pattern(self) -> list[str]:
         """The JSON of an atom in a rule: `?X` is a variable, and `\\?X` the entity named `?X`."""

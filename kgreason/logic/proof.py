@@ -1,6 +1,6 @@
 """Proof trees."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -64,6 +64,15 @@ class Proof:
         """The proof in which each step whose atom recurs below it gives way to that recurrence."""
         *_, innermost = (step for step in self.walk() if step.atom == self.atom)
         return replace(innermost, children=tuple(c.without_cycles() for c in innermost.children))
+
+    def labelled(self, labels: Mapping[str, str]) -> "Proof":
+        """The proof for display: each name that has one of `labels` gives way to it."""
+        return replace(
+            self,
+            atom=self.atom.labelled(labels),
+            rule=self.rule and self.rule.labelled(labels),
+            children=tuple(child.labelled(labels) for child in self.children),
+        )
 
     def to_json(self) -> dict[str, Any]:
         data: dict[str, Any] = {"atom": list(self.atom), "kind": self.kind, "score": self.score}

@@ -1,6 +1,7 @@
 """Horn rules over binary atoms."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 from kgreason.logic.atom import Atom, Term, Variable
@@ -57,6 +58,11 @@ class Rule:
         if not self.body:
             return f"{self.head}."
         return f"{self.head} :- {', '.join(map(str, self.body))}."
+
+    def labelled(self, labels: Mapping[str, str]) -> Self:
+        """The rule for display: each name that has one of `labels` gives way to it."""
+        body = tuple(atom.labelled(labels) for atom in self.body)
+        return replace(self, head=self.head.labelled(labels), body=body)
 
     def to_pattern(self) -> dict[str, Any]:
         """The head and the body as JSON."""

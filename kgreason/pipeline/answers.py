@@ -1,16 +1,15 @@
-"""From a model's scores to the best new answers, with their proofs."""
+"""The best new answers of queries by name, with their probabilities and proofs."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import torch
-from torch import Tensor
 
 from kgreason.data import FactIndex, Queries
-from kgreason.evaluation.ranks import require_numbers, strike
+from kgreason.discovery import Calibration, Candidates, Curve, best_candidates, unproved_guesses
 from kgreason.logic import Proof
 from kgreason.models import LinkPredictor, Teacher
-from kgreason.utils import segment_cumsum
 
 
 @dataclass(frozen=True)
@@ -20,86 +19,80 @@ class Answer:
     Attributes:
         score: in [0, 1], higher is better. A fallback has the teacher's probability less 1, which
             puts it after every proved answer.
+        probability: that the answer is true, given that the query lacks an answer. None if the
+            model had no validation facts to learn that from.
         proofs: best first; an embedding model gives none.
         fallback: the teacher's guess, which the model could not prove.
+        labels: what to display for the names in this answer.
     """
 
     entity: str
     score: float
+    probability: float | None
     proofs: list[Proof]
     fallback: bool = False
+    labels: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def label(self) -> str:
+        return self.labels.get(self.entity, self.entity)
 
     def to_json(self) -> dict[str, Any]:
-        proofs = [proof.to_json() for proof in self.proofs]
+        data = {"entity": self.entity, "score": self.score, "probability": self.probability}
+        label = {"label": self.label} if self.entity in self.labels else {}
         mark = {"fallback": True} if self.fallback else {}
-        return {"entity": self.entity, "score": self.score, "proofs": proofs} | mark
+        return data | label | {"proofs": [proof.to_json() for proof in self.proofs]} | mark
 
 
-class _Entries(NamedTuple):
-    """Cells of a score matrix, each field `[n]`."""
+@dataclass(frozen=True)
+class Answerer:
+    """A `model` on the evidence, with that evidence's `index`."""
 
-    row: Tensor
-    entity: Tensor
-    score: Tensor
+    model: LinkPredictor
+    index: FactIndex
+    calibration: Calibration | None
+    labels: Mapping[str, str]
 
+    @torch.no_grad()
+    def __call__(
+        self, queries: Queries, *, top: int, proofs: int, fallback: Teacher | None = None
+    ) -> list[list[Answer]]:
+        """Each query's best answers that are not in the evidence.
 
-@torch.no_grad()
-def answer_batch(
-    model: LinkPredictor,
-    index: FactIndex,
-    queries: Queries,
-    *,
-    top: int,
-    proofs: int,
-    fallback: Teacher | None,
-) -> list[list[Answer]]:
-    """Each query's best answers that are not in `index`.
+        A query whose `tail` is not −1 asks about that answer alone, whether it is known or not.
+        """
+        (head, rel, tail, _), graph, curves = queries, self.model.graph, self.calibration
+        answers: list[list[Answer]] = [[] for _ in range(len(head))]
 
-    A query whose `tail` is not −1 asks about that answer alone, whether it is known or not.
-    """
-    head, rel, tail, _ = queries
-    fact = index.lookup(head, rel, tail.clamp(min=0)).masked_fill(tail < 0, -1)
-    known = index.neighbors(head, rel)
-    found = _best(model, queries, known, top)
-    trees: list[list[Proof]] = [[] for _ in range(len(found.row))]
-    if proofs and len(found.row):
-        trees = model.explain(head[found.row], rel[found.row], found.entity, top=proofs)
+        def append(found: Candidates, curve: Curve | None, *, guessed: bool) -> None:
+            found = found.where((tail[found.row] < 0) | (tail[found.row] == found.entity))
+            chances = curve(found).tolist() if curve else [None] * len(found.row)
+            trees = self.explain(
+                queries.select(found.row)._replace(tail=found.entity), proofs * (not guessed)
+            )
+            columns = *(column.tolist() for column in found[:3]), chances, trees
+            for row, entity, score, chance, its_proofs in zip(*columns, strict=True):
+                if len(answers[row]) < top:
+                    name = graph.entity_names[entity]
+                    answers[row].append(
+                        Answer(name, score - guessed, chance, its_proofs, guessed, self.labels)
+                    )
 
-    graph = model.graph
-    answers: list[list[Answer]] = [[] for _ in range(len(head))]
-    for row, entity, score, its_proofs in zip(*(c.tolist() for c in found), trees, strict=True):
-        answers[row].append(Answer(graph.entity_names[entity], score, its_proofs))
-    if fallback is not None:
-        listed = torch.cat([known[0], found.row]), torch.cat([known[1], found.entity])
-        guesses = _best(fallback, queries, listed, top)
-        for row, entity, score in zip(*(column.tolist() for column in guesses), strict=True):
-            if len(answers[row]) < top:
-                answers[row].append(Answer(graph.entity_names[entity], score - 1, [], True))
-    for row in (fact >= 0).nonzero()[:, 0].tolist():
-        proof = Proof(graph.atom(*index.triples[fact[row]].tolist()), "fact", 1.0)
-        answers[row] = [Answer(graph.entity_names[int(tail[row])], 1.0, [proof][:proofs])]
-    return answers
+        proved = best_candidates(self.model, queries, self.index.neighbors(head, rel), top)
+        append(proved, curves.answers if curves else None, guessed=False)
+        if fallback is not None:
+            guesses = unproved_guesses(fallback, self.index, queries, proved, top)
+            append(guesses, curves.guesses if curves else None, guessed=True)
+        fact = self.index.lookup(head, rel, tail.clamp(min=0)).masked_fill(tail < 0, -1)
+        for row in (fact >= 0).nonzero()[:, 0].tolist():
+            proof = Proof(graph.atom(*self.index.triples[fact[row]].tolist()), "fact", 1.0)
+            name = graph.entity_names[int(tail[row])]
+            answers[row] = [Answer(name, 1.0, 1.0, [proof][:proofs], labels=self.labels)]
+        return answers
 
-
-def _best(
-    model: LinkPredictor, queries: Queries, skip: tuple[Tensor, Tensor], top: int
-) -> _Entries:
-    """Each row's `top` entries outside `skip`, best first, and ties in the order of the ids."""
-    scores = strike(require_numbers(model.predict(queries.head, queries.rel)), *skip)
-    if scores.is_sparse:
-        (row, entity), score = scores.indices(), scores.values()
-    else:
-        floor = scores.topk(min(top, scores.size(1))).values[:, -1]
-        asked = scores.gather(1, queries.tail.clamp(min=0)[:, None])[:, 0]
-        floor = torch.where(queries.tail < 0, floor, asked)
-        row, entity = (scores >= floor[:, None]).nonzero().unbind(1)
-        score = scores[row, entity]
-    wanted = queries.tail[row]
-    order = ((score > -torch.inf) & ((wanted < 0) | (wanted == entity))).nonzero()[:, 0]
-    order = order[score[order].argsort(descending=True, stable=True)]
-    order = order[row[order].argsort(stable=True)]
-    order = order[segment_cumsum(torch.ones_like(order), row[order]) <= min(top, scores.size(1))]
-    score = score[order].double()
-    if isinstance(model, Teacher):
-        score = model.log_odds(score).sigmoid()
-    return _Entries(row[order], entity[order], score)
+    def explain(self, queries: Queries, top: int) -> list[list[Proof]]:
+        """Up to `top` proofs of each query's `tail`."""
+        if top == 0 or len(queries.head) == 0:
+            return [[] for _ in range(len(queries.head))]
+        hide = queries.hide if (queries.hide >= 0).any() else None
+        return self.model.explain(*queries[:3], hide, top=top)

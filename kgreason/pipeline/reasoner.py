@@ -9,7 +9,8 @@ from typing import Literal
 
 import torch
 
-from kgreason.data import FactIndex, KnowledgeGraph, NamedTriple, Queries, TypeFilter
+from kgreason.data import FactIndex, KnowledgeGraph, NamedTriple, Queries, TypeFilter, grow
+from kgreason.discovery import Calibration, Reliability, audit_facts, reliability, suggest_facts
 from kgreason.errors import InputError, unknown_name
 from kgreason.evaluation import (
     Evaluator,
@@ -18,25 +19,29 @@ from kgreason.evaluation import (
     Metrics,
     PathScorer,
     interpretability,
-    is_one_to_many,
 )
-from kgreason.io import NamedQuery, clean_name, read_triples
+from kgreason.io import NamedQuery, ReadOptions, read_triples
 from kgreason.io.text import StrPath
 from kgreason.logic import Atom, Proof, Rule
 from kgreason.models import LinkPredictor, Teacher
 from kgreason.models.students import Student
 from kgreason.models.walker import Walker
 from kgreason.nn import RuleConv
-from kgreason.pipeline import folder, serial
-from kgreason.pipeline.answers import Answer, answer_batch
+from kgreason.pipeline import findings, folder, held_out, serial
+from kgreason.pipeline.answers import Answer, Answerer
 from kgreason.pipeline.settings import open_device
 from kgreason.pipeline.sources import GraphSource, open_graph
+from kgreason.pipeline.vocabulary import Vocabulary
 from kgreason.training import Epoch
 
 logger = logging.getLogger(__name__)
 
+Facts = StrPath | Iterable[NamedTriple]
+Split = Literal["valid", "test"]
+
+SUGGESTION_BUDGET = 500_000
+_MOST_ANSWERS, _MOST_PROOFS = 10**9, 10**6
 _QUERIES_AT_ONCE = 64
-_CARDINALITIES = ("1-to-1", "1-to-n")
 _SPLITS = {"test": "test split", "valid": "validation split"}
 
 
@@ -45,18 +50,28 @@ class Reasoner:
 
     Attributes:
         graph: the graph as it was split for training, or the one given to `with_graph`.
-        trained_on: always the former.
         model: reasons from the training split alone.
-        history: the loss and the validation MRR of each epoch of the model.
+        history, teacher_history: the loss and the validation MRR of each epoch of the model, and
+            of a teacher that was trained for it.
+        calibration: turns scores into probabilities.
+        evidence: what answers rest on: the training split, any facts that `fit` itself held out,
+            and those given to `add`.
     """
 
     def __init__(
-        self, graph: KnowledgeGraph, model: LinkPredictor, history: Sequence[Epoch] = ()
+        self,
+        graph: KnowledgeGraph,
+        model: LinkPredictor,
+        history: Sequence[Epoch] = (),
+        teacher_history: Sequence[Epoch] = (),
+        calibration: Calibration | None = None,
+        evidence: KnowledgeGraph | None = None,
     ) -> None:
-        self.history = list(history)
-        self.graph = graph
-        self.model = model.eval()
-        self.trained_on = graph
+        self.graph, self.model, self.calibration = graph, model.eval(), calibration
+        self.history, self.teacher_history = list(history), list(teacher_history)
+        self._has_grown = evidence is not None
+        self.evidence = graph.with_borrowed_facts() if evidence is None else evidence
+        self._trained = self.model, graph
 
     @property
     def name(self) -> str:
@@ -65,14 +80,17 @@ class Reasoner:
     @property
     def teacher(self) -> Teacher | None:
         """A student's or a walker's teacher, or the model itself if it is an embedding model."""
-        if isinstance(self.model, Student | Walker):
-            return self.model.teacher
-        return self.model if isinstance(self.model, Teacher) else None
+        return teacher_of(self.model)
 
-    @cached_property
-    def evidence(self) -> KnowledgeGraph:
-        """What answers rest on: the training split, and any facts that `fit` itself held out."""
-        return self.graph.with_borrowed_facts()
+    @property
+    def trained_on(self) -> KnowledgeGraph:
+        """The graph as it was split for training, also after `with_graph`."""
+        return self._trained[1]
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """What to display for each name that has a label."""
+        return self._vocabulary.labels
 
     def ask(
         self,
@@ -110,31 +128,87 @@ class Reasoner:
         fallback: bool = False,
     ) -> Iterator[list[Answer] | InputError]:
         """One result for each of `queries`, in order: its answers, or why it cannot be asked."""
-        if top < 1 or proofs < 0:
-            raise InputError("top must be at least 1, and proofs at least 0")
-        teacher = self.teacher if fallback and self.model.gives_proofs else None
-        if fallback and self.teacher is None:
+        _check_counts(top, proofs)
+        teacher = teacher_of(self._answerer.model) if fallback else None
+        if fallback and teacher is None:
             raise InputError(
                 "there is no teacher to fall back on: none was trained or saved, "
                 "or it lacks these entities"
             )
+        teacher = teacher if self.model.gives_proofs else None
         for start in range(0, len(queries), _QUERIES_AT_ONCE):
             encoded = [self._encode(query) for query in queries[start : start + _QUERIES_AT_ONCE]]
             rows = [ids for ids in encoded if isinstance(ids, tuple)]
             found: Iterator[list[Answer]] = iter(())
             if rows:
                 batch = Queries(*self.graph.edge_index.new_tensor(rows).T.contiguous())
-                model, index = self._answering
-                found = iter(
-                    answer_batch(model, index, batch, top=top, proofs=proofs, fallback=teacher)
-                )
-            yield from (next(found) if isinstance(ids, tuple) else ids for ids in encoded)
+                found = iter(self._answerer(batch, top=top, proofs=proofs, fallback=teacher))
+            yield from (next(found) if isinstance(ids, tuple) else ids or [] for ids in encoded)
+
+    def suggest(
+        self,
+        relation: str | None = None,
+        *,
+        top: int = 20,
+        proofs: int = 1,
+        budget: int = SUGGESTION_BUDGET,
+        progress: bool = True,
+    ) -> list[findings.Suggestion]:
+        """The most probable missing facts of the whole graph, or of one `relation`.
+
+        Args:
+            budget: the most queries to ask. A graph with more gets its likeliest ones asked.
+        """
+        _check_counts(top, proofs)
+        if budget < 1:
+            raise InputError("the budget must be at least 1")
+        found = suggest_facts(
+            *(self._answerer.model, self._trained, self.calibration),
+            relation=None if relation is None else self._vocabulary.relation_id(relation),
+            top=top,
+            budget=budget,
+            progress=progress,
+        )
+        return findings.suggestions(self._answerer, found, proofs)
+
+    def audit(
+        self, relation: str | None = None, *, top: int = 20, proofs: int = 1, progress: bool = True
+    ) -> list[findings.Suspect]:
+        """The facts that the rest of the evidence supports least or contradicts most."""
+        _check_counts(top, proofs)
+        if not self.model.gives_proofs:
+            raise InputError(
+                f"{self.name} has learned its facts by heart and cannot judge one without it; "
+                "fit a model that gives proofs"
+            )
+        found = audit_facts(
+            self._answerer.model,
+            self.calibration.answers if self.calibration else None,
+            relation=None if relation is None else self._vocabulary.relation_id(relation),
+            top=top,
+            progress=progress,
+        )
+        return findings.suspects(self._answerer, found, proofs)
+
+    def add(self, facts: GraphSource, reading: ReadOptions | None = None) -> int:
+        """Puts `facts` into the evidence, with no training, and returns how many were new."""
+        before = self.evidence
+        grown = TypeFilter.carry_over(before, grow(before, open_graph(facts, reading)))
+        self._check_new_entities(grown.entity_names[before.num_entities :])
+        if not self.model.gives_proofs:
+            logger.warning(
+                "%s learns nothing from added facts; it only stops listing them", self.name
+            )
+        self.evidence, self._has_grown = grown, True
+        for stale in ("_answerer", "_vocabulary"):
+            vars(self).pop(stale, None)
+        return grown.num_edges - before.num_edges
 
     def evaluate(
         self,
-        facts: StrPath | Iterable[NamedTriple] | None = None,
+        facts: Facts | None = None,
         *,
-        split: Literal["valid", "test"] | None = None,
+        split: Split | None = None,
         tail_only: bool = False,
         relations: str | None = None,
     ) -> Metrics:
@@ -144,15 +218,28 @@ class Reasoner:
         `relations` keeps only the facts of "1-to-1" or of "1-to-n" relations.
         """
         graph, triples, model, subject = self._test(facts, split, relations)
-        teacher = self.teacher if self.model.gives_proofs else None
+        teacher = teacher_of(model) if model.gives_proofs else None
         metrics = Evaluator(graph, triples, tail_only=tail_only).evaluate(model, teacher)
         return dataclasses.replace(metrics, protocol=f"{subject}: {metrics.protocol}")
 
+    def reliability(
+        self,
+        facts: Facts | None = None,
+        *,
+        split: Split | None = None,
+        relations: str | None = None,
+    ) -> Reliability:
+        """How well the probabilities of first answers hold, on the queries of `evaluate`."""
+        if self.calibration is None:
+            raise InputError("this reasoner has no probabilities: it had no validation facts")
+        graph, triples, model, _ = self._test(facts, split, relations)
+        return reliability(model, self.calibration.answers, graph, triples)
+
     def interpretability(
         self,
-        facts: StrPath | Iterable[NamedTriple] | None = None,
+        facts: Facts | None = None,
         *,
-        split: Literal["valid", "test"] | None = None,
+        split: Split | None = None,
         relations: str | None = None,
         scorer: PathScorer | None = None,
     ) -> Interpretability:
@@ -161,40 +248,43 @@ class Reasoner:
         The default `scorer` is the precision of a proof's rule on all held-out facts.
         """
         graph, triples, model, _ = self._test(facts, split, relations)
-        held_out = torch.cat([graph.valid_triples, graph.test_triples, triples])
-        return interpretability(model, graph, triples, scorer or HeldOutPrecision(graph, held_out))
+        known = torch.cat([graph.valid_triples, graph.test_triples, triples])
+        return interpretability(model, graph, triples, scorer or HeldOutPrecision(graph, known))
 
     def score_path(self, fact: NamedTriple, path: Sequence[NamedTriple]) -> Proof:
         """A walker's proof of `fact` by the facts `path`, in order from the end that is known."""
-        model, index = self._answering
+        model, index = self._answerer.model, self._answerer.index
         if not isinstance(model, Walker):
             raise InputError(f"{self.name} is not a walker: it cannot score a path")
         atoms: list[Atom] = []
         for triple in (fact, *path):
             if isinstance(ids := self._encode(triple), InputError):
                 raise ids
-            if isinstance(ids, list):
+            if ids is None:
                 raise InputError(f"{Atom(*triple)} has a name that is not in the evidence")
             if atoms and index.lookup(*index.triples.new_tensor(ids[:3])[:, None]) < 0:
                 raise InputError(f"{Atom(*triple)} is not in the evidence")
-            atoms.append(self.graph.atom(*ids[:3]))
+            atoms.append(self.evidence.atom(*ids[:3]))
         steps = tuple(Proof(atom, "fact", 1.0) for atom in atoms[1:])
         return model.score_path(Proof(atoms[0], "path", 0.0, children=steps))
 
-    def rules(self) -> list[tuple[Rule, dict[str, float]]]:
-        """Each rule of a student, with what its layer learned about it."""
+    def rules(self, relation: str | None = None) -> list[tuple[Rule, dict[str, float]]]:
+        """Each rule of a student, or those that prove `relation`, with what it learned of each."""
         if not isinstance(self.model, Student):
             raise InputError(f"{self.name} is not a student: it has no rules")
+        if relation is not None:
+            relation = self.graph.relation_names[self._vocabulary.relation_id(relation)]
         learned = {name: values.tolist() for name, values in self.model.layer.learned().items()}
         return [
             (rule, {name: values[number] for name, values in learned.items()})
             for number, rule in enumerate(self.model.rules)
+            if relation in (None, rule.head.relation)
         ]
 
-    def with_graph(self, source: GraphSource) -> "Reasoner":
+    def with_graph(self, source: GraphSource, reading: ReadOptions | None = None) -> "Reasoner":
         """The same weights, with the facts of another graph in place of the evidence."""
-        other, ours = open_graph(source).with_borrowed_facts(), self.graph
-        relations, entities = self._ids
+        other, ours = open_graph(source, reading).with_borrowed_facts(), self.graph
+        relations, entities = ours.relation_ids(), ours.entity_ids()
         splits = [other.named(t) for t in (other.triples, other.valid_triples, other.test_triples)]
         usable = [fact for fact in splits[0] if fact[1] in relations]
         if not usable:
@@ -202,116 +292,92 @@ class Reasoner:
         if left_out := len(splits[0]) - len(usable):
             logger.warning("left out %d facts whose relation the model does not know", left_out)
         new = sorted({name for head, _, tail in usable for name in (head, tail)} - entities.keys())
-        if new and not self.model.inductive:
-            raise InputError(
-                f"this {self.name} has no embedding for {len(new)} new entities, such as {new[0]!r}"
-            )
+        self._check_new_entities(new)
         graph = KnowledgeGraph.from_triples(
             usable,
             *splits[1:],
             types=other.types_by_name() or ours.types_by_name(),
+            labels=ours.labels | other.labels,
             entity_names=() if new else ours.entity_names,
             relation_names=ours.relation_names,
         ).to(ours.device)
         graph = TypeFilter.carry_over(ours, graph)
-        moved = Reasoner(graph, self.model.with_evidence(graph), self.history)
-        moved.trained_on = self.trained_on
+        record = self.history, self.teacher_history, self.calibration
+        moved = Reasoner(graph, self.model.with_evidence(graph), *record)
+        moved._trained = self._trained
         return moved
 
     def save(self, path: StrPath) -> None:
         """Writes to the folder `path`, atomically. Other files there are left alone."""
         if self.trained_on is not self.graph:  # The folder could not say what it was trained on.
             raise InputError("save the reasoner before `with_graph`, and call that after loading")
-        folder.write(path, serial.dump(self.graph, self.model, self.history))
+        record = self.history, self.teacher_history, self.calibration
+        grown = self.evidence if self._has_grown else None
+        folder.write(path, serial.dump(serial.Saved(self.graph, self.model, *record, grown)))
 
     @cached_property
-    def _answering(self) -> tuple[LinkPredictor, FactIndex]:
-        model = (
-            self.model.with_evidence(self.evidence) if self.graph.borrowed_splits else self.model
-        )
-        return model.eval(), FactIndex.from_graph(self.evidence)
+    def _answerer(self) -> Answerer:
+        model = self.model
+        if self.graph.borrowed_splits or self._has_grown:
+            model = model.with_evidence(self.evidence).eval()
+        return Answerer(model, FactIndex.from_graph(self.evidence), self.calibration, self.labels)
 
     @cached_property
-    def _ids(self) -> tuple[dict[str, int], dict[str, int]]:
-        return self.graph.relation_ids(), self.graph.entity_ids()
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.evidence)
 
-    def _encode(self, query: NamedQuery) -> tuple[int, int, int, int] | list[Answer] | InputError:
-        """A row of `Queries`; or no answers, for a name that only held-out facts have."""
-        head, relation, tail = query
-        if head is None and tail is None:
-            return InputError("a query needs a head or a tail")
-        (relations, entities), ids = self._ids, []
-        for kind, name, known, unseen in (
-            ("relation", relation, relations, self.graph.unseen_relations),
-            ("entity", head, entities, self.graph.unseen_entities),
-            ("entity", tail, entities, self.graph.unseen_entities),
-        ):
-            if name is not None and name not in known:
-                name = clean_name(str(name))
-                if name in unseen:
-                    return []
-                if name not in known:
-                    return unknown_name(kind, name, known)
-            ids.append(-1 if name is None else known[name])
-        rel, source, target = ids
-        return (target, rel + len(relations), -1, -1) if head is None else (source, rel, target, -1)
+    def _encode(self, query: NamedQuery) -> tuple[int, int, int, int] | InputError | None:
+        try:
+            return self._vocabulary.encode(query)
+        except InputError as error:
+            return error
+
+    def _check_new_entities(self, new: Sequence[str]) -> None:
+        if new and not self.model.inductive:
+            raise InputError(
+                f"this {self.name} has no embedding for {len(new)} new entities, such as "
+                f"{new[0]!r}; fit it again on all the facts, or fit a g-rcbm, which needs none"
+            )
 
     def _test(
-        self,
-        facts: StrPath | Iterable[NamedTriple] | None,
-        split: str | None,
-        relations: str | None,
+        self, facts: Facts | None, split: str | None, relations: str | None
     ) -> tuple[KnowledgeGraph, torch.Tensor, LinkPredictor, str]:
         """The evidence, the facts `[n, 3]` to ask about, the model to ask, and a name for them."""
         if facts is not None:
             named = read_triples(facts) if isinstance(facts, str | PathLike) else facts
-            graph, triples = self._unknown_facts(named)
-            subject, model = "given facts", self._answering[0]
+            graph, triples = held_out.unknown_facts(self.evidence, named)
+            subject, model = "given facts", self._answerer.model
         else:
             split = split or ("test" if len(self.graph.test_triples) else "valid")
             if split not in _SPLITS:
                 raise unknown_name("split", split, _SPLITS)
-            triples = self.graph[f"{split}_triples"]
             # A fact that is evidence for answers must not be evidence for its own test.
             borrowed = split in self.graph.borrowed_splits
             subject = _SPLITS[split] + " held out by fit" * borrowed
-            graph, model = (
-                (self.graph, self.model) if borrowed else (self.evidence, self._answering[0])
+            graph = self.graph if borrowed else self.evidence
+            triples, model = (
+                graph[f"{split}_triples"],
+                self.model if borrowed else self._answerer.model,
             )
         if self.trained_on is not self.graph:
-            triples = self._never_trained_on(graph, triples)
+            triples = held_out.never_trained_on(self.trained_on, graph, triples)
         if relations is not None:
-            if relations.lower() not in _CARDINALITIES:
-                raise unknown_name("kind of relation", relations, _CARDINALITIES)
-            kept = is_one_to_many(graph, triples) == (relations.lower() == "1-to-n")
-            if not kept.any():
-                raise InputError(f"none of these facts has a {relations} relation")
-            triples, subject = triples[kept], f"{subject}, {relations.lower()} relations"
+            triples = held_out.of_cardinality(relations.lower(), graph, triples)
+            subject = f"{subject}, {relations.lower()} relations"
         return graph, triples, model, subject
 
-    def _unknown_facts(self, facts: Iterable[NamedTriple]) -> tuple[KnowledgeGraph, torch.Tensor]:
-        """The evidence with the names of `facts`, and the ids `[n, 3]` of those that it lacks."""
-        graph, triples = self.evidence.encode(facts)
-        is_new = ~graph.contains(triples)
-        if not is_new.any():
-            raise InputError("all of these facts are in the evidence, so none can be scored")
-        if known := int((~is_new).sum()):
-            logger.warning("%d of these facts are in the evidence and are not scored", known)
-        if len(strange := triples[~graph.can_score(triples)]):
-            logger.warning(
-                "%d of these facts have a name that is not in the evidence, such as %s; "
-                "they count, but cannot be predicted",
-                *(len(strange), graph.named(strange[:1])[0]),
-            )
-        return graph, triples[is_new]
 
-    def _never_trained_on(self, graph: KnowledgeGraph, triples: torch.Tensor) -> torch.Tensor:
-        """Those of `triples` `[n, 3]`, in the ids of `graph`, that can test the model."""
-        trained = set(self.trained_on.named(self.trained_on.triples))
-        fresh = triples.new_tensor([fact not in trained for fact in graph.named(triples)]).bool()
-        if seen := int((~fresh).sum()):
-            logger.warning("the model was trained on %d of these facts; they are not scored", seen)
-        return triples[fresh]
+def teacher_of(model: LinkPredictor) -> Teacher | None:
+    if isinstance(model, Student | Walker):
+        return model.teacher
+    return model if isinstance(model, Teacher) else None
+
+
+def _check_counts(top: int, proofs: int) -> None:
+    if not (1 <= top <= _MOST_ANSWERS and 0 <= proofs <= _MOST_PROOFS):
+        raise InputError(
+            f"top must be from 1 to {_MOST_ANSWERS:,}, and proofs from 0 to {_MOST_PROOFS:,}"
+        )
 
 
 def load(

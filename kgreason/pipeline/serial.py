@@ -3,7 +3,7 @@
 import copy
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import safetensors.torch
 import torch
@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from kgreason.data import KnowledgeGraph
+from kgreason.discovery import Calibration
 from kgreason.errors import InputError
 from kgreason.logic import Rule
 from kgreason.models import LinkPredictor, Teacher
@@ -21,7 +22,14 @@ from kgreason.nn import RuleConv
 from kgreason.training import Epoch
 
 _NAMES: dict[type, str] = {cls: name for name, cls in (EMBEDDING_MODELS | STUDENT_LAYERS).items()}
-_GRAPH_TENSORS = ("edge_index", "edge_type", "valid_triples", "test_triples", "entity_type")
+_GRAPH_TENSORS = (
+    "edge_index",
+    "edge_type",
+    "valid_triples",
+    "test_triples",
+    "entity_type",
+    "known_signatures",
+)
 _GRAPH_LISTS = (
     "entity_names",
     "relation_names",
@@ -29,7 +37,19 @@ _GRAPH_LISTS = (
     "unseen_relations",
     "type_names",
     "borrowed_splits",
+    "labels",
 )
+
+
+class Saved(NamedTuple):
+    """The arguments of a `Reasoner`; `evidence` is None unless facts were added."""
+
+    graph: KnowledgeGraph
+    model: LinkPredictor
+    history: list[Epoch]
+    teacher_history: list[Epoch]
+    calibration: Calibration | None
+    evidence: KnowledgeGraph | None
 
 
 def model_name(model: LinkPredictor) -> str:
@@ -40,7 +60,8 @@ def model_name(model: LinkPredictor) -> str:
     return _NAMES.get(cls, cls.__name__)
 
 
-def dump(graph: KnowledgeGraph, model: LinkPredictor, history: list[Epoch]) -> dict[str, bytes]:
+def dump(saved: Saved) -> dict[str, bytes]:
+    model = saved.model
     weights, rules = model.state_dict(), []
     description: dict[str, Any] = {"student": None, "walker": None, "teacher": None}
     teacher: LinkPredictor | None = model
@@ -59,13 +80,22 @@ def dump(graph: KnowledgeGraph, model: LinkPredictor, history: list[Epoch]) -> d
             for key, value in weights.items()
             if not key.startswith("teacher.") or key == "teacher.calibration"
         }
-    return {
-        "model.json": _json(description | {"history": history}),
+    record = {
+        "history": saved.history,
+        "teacher_history": saved.teacher_history,
+        "calibration": saved.calibration and saved.calibration.model_dump(),
+    }
+    parts = {
+        "model.json": _json(description | record),
         "rules.json": _json([rule.to_json() for rule in rules]),
-        "names.json": _json({key: graph[key] for key in _GRAPH_LISTS if key in graph}),
-        "graph.safetensors": _tensors({key: graph[key] for key in _GRAPH_TENSORS if key in graph}),
         "weights.safetensors": _tensors(weights),
     }
+    for name, graph in (("graph", saved.graph), ("evidence", saved.evidence)):
+        if graph is not None:
+            parts[f"{name}.json"] = _json({key: graph[key] for key in _GRAPH_LISTS if key in graph})
+            tensors = {key: graph[key] for key in _GRAPH_TENSORS if key in graph}
+            parts[f"{name}.safetensors"] = _tensors(tensors)
+    return parts
 
 
 def restore(
@@ -76,15 +106,23 @@ def restore(
     teacher: Teacher | None,
     *,
     teacher_only: bool = False,
-) -> tuple[KnowledgeGraph, LinkPredictor, list[Epoch]]:
+) -> Saved:
     """Undoes `dump`. Messages call the folder `source`."""
+
+    def read_graph(name: str) -> KnowledgeGraph:
+        tensors = safetensors.torch.load(parts[f"{name}.safetensors"])
+        return KnowledgeGraph(**json.loads(parts[f"{name}.json"]) | tensors).to(device)
+
     try:
-        description, names = json.loads(parts["model.json"]), json.loads(parts["names.json"])
-        history = [Epoch(*epoch) for epoch in description["history"]]
+        description = json.loads(parts["model.json"])
+        history, teacher_history = (
+            [Epoch(*epoch) for epoch in description[key]] for key in ("history", "teacher_history")
+        )
+        calibration = description["calibration"] and Calibration.checked(description["calibration"])
         rules = [Rule.from_json(rule) for rule in json.loads(parts["rules.json"])]
-        graph = KnowledgeGraph(**names | safetensors.torch.load(parts["graph.safetensors"]))
+        graph = read_graph("graph")
+        evidence = read_graph("evidence") if "evidence.json" in parts else None
         weights = safetensors.torch.load(parts["weights.safetensors"])
-        graph = graph.to(device)
         if teacher_only and (description["student"] or description["walker"]):
             description["student"] = description["walker"] = None
             own = (key for key in weights if key.startswith("teacher."))
@@ -96,7 +134,7 @@ def restore(
     except (KeyError, TypeError, ValueError, RuntimeError, SafetensorError) as error:
         cause = " ".join(str(error).split())
         raise InputError(f"{source}: the model's parts do not fit together: {cause}") from error
-    return graph, model, history
+    return Saved(graph, model, history, teacher_history, calibration, evidence)
 
 
 def _build(

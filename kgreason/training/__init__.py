@@ -1,5 +1,7 @@
 """One training loop for every model."""
 
-from kgreason.training.loop import Epoch, calibrate, train
+from kgreason.training.journal import Journal
+from kgreason.training.loop import calibrate, train
+from kgreason.training.state import Epoch
 
-__all__ = ["Epoch", "calibrate", "train"]
+__all__ = ["Epoch", "Journal", "calibrate", "train"]

@@ -2,31 +2,29 @@
 
 import logging
 import math
-from typing import NamedTuple
+import time
 
 import torch
 from lightning_fabric import Fabric
-from torch import Tensor
 
-from kgreason.data import FactIndex, KnowledgeGraph, Queries
+from kgreason.data import FactIndex, KnowledgeGraph, Queries, validation_sample
 from kgreason.errors import InputError
 from kgreason.evaluation import Evaluator
 from kgreason.models import LinkPredictor
-from kgreason.training.progress import progress_bar
-from kgreason.utils import seeded_hash
+from kgreason.training.journal import Journal
+from kgreason.training.progress import clock, progress_bar
+from kgreason.training.state import Epoch, TrainingState
 
 logger = logging.getLogger(__name__)
 
-VALIDATION_FACTS = 1_500
-
-
-class Epoch(NamedTuple):
-    loss: float
-    valid_mrr: float | None
-
 
 def train(
-    model: LinkPredictor, graph: KnowledgeGraph, *, name: str | None = None, progress: bool = True
+    model: LinkPredictor,
+    graph: KnowledgeGraph,
+    *,
+    name: str | None = None,
+    progress: bool = True,
+    journal: Journal | None = None,
 ) -> list[Epoch]:
     """Trains `model` on the graph's device, keeps its best epoch and calibrates it.
 
@@ -35,7 +33,7 @@ def train(
     """
     name, options = name or type(model).__name__, model.options
     graph = graph.replace(test_triples=graph.test_triples[:0])
-    valid = _fixed_sample(graph.valid_triples)
+    valid = validation_sample(graph.valid_triples)
     evaluator = Evaluator(graph, valid) if len(valid) else None
     queries = Queries.from_triples(graph.triples, graph.num_relations, evidence=True)
     epoch_size = min(options.epoch_size or len(queries.head), len(queries.head))
@@ -45,15 +43,21 @@ def train(
     wrapped, optimizer = fabric.setup(model.to(graph.device), model.optimizer())
     wrapped.mark_forward_method("loss")
 
-    history: list[Epoch] = []
-    best_mrr, best_state, stale, status = -1.0, None, 0, ""
+    state = TrainingState(model, optimizer.optimizer)
+    record = journal and journal.open(name, state, graph)
+    started, steps_done = time.monotonic(), 0
     with progress_bar(name, steps, progress) as update:
-        while len(history) < options.epochs and stale < options.patience:
+        while state.epochs_left[1]:
+            status, (fewest, most) = _status(state.history), state.epochs_left
             model.train()
             order = torch.randperm(len(queries.head), device=graph.device)[:epoch_size]
             total = torch.zeros((), device=graph.device)
             for step, rows in enumerate(order.tensor_split(steps)):
-                update(step, status)
+                pace = (time.monotonic() - started) / max(steps_done, 1)
+                bounds = (fewest, most) if evaluator and fewest < most else (most,)
+                left = " to ".join(clock((epochs * steps - step) * pace) for epochs in bounds)
+                update(step, status, f"{left} left" if steps_done else "")
+                steps_done += 1
                 optimizer.zero_grad()
                 loss = wrapped.loss(queries.select(rows))
                 fabric.backward(loss)
@@ -65,34 +69,32 @@ def train(
                 raise InputError(f"the loss of {name} is not finite; lower its learning_rate")
 
             mrr = evaluator.evaluate(model).mrr if evaluator else None
-            history.append(Epoch(float(total) / epoch_size, mrr))
-            status = f"epoch {len(history)}, loss {history[-1].loss:.4f}"
-            if mrr is not None:
-                status += f", validation MRR {mrr:.4f}"
-                stale = 0 if mrr > best_mrr else stale + 1
-                for group in optimizer.param_groups:
-                    group["lr"] *= options.decay if stale else 1
-                if mrr >= best_mrr:  # Among equals, the model that has trained longer.
-                    best_mrr = mrr
-                    best_state = {key: value.clone() for key, value in model.state_dict().items()}
+            state.record(Epoch(float(total) / epoch_size, mrr))
+            if record:
+                record()
 
-    if best_state is not None:
-        model.load_state_dict(best_state)
-        logger.info("%s: best validation MRR %.4f in %d epochs", name, best_mrr, len(history))
+    if state.best:
+        state.set_weights(state.best)
+        epochs = len(state.history)
+        logger.info("%s: best validation MRR %.4f in %d epochs", name, state.best_mrr, epochs)
     calibrate(model, graph)
-    return history
+    return state.history
 
 
 def calibrate(model: LinkPredictor, graph: KnowledgeGraph) -> None:
     """Calibrates `model` on the validation facts or, if it can score none, on the evidence."""
     valid = graph.valid_triples[graph.can_score(graph.valid_triples)]
     known = FactIndex(torch.cat([graph.triples, valid]), graph.num_entities, graph.num_relations)
-    sample = _fixed_sample(valid if len(valid) else graph.triples)
+    sample = validation_sample(valid if len(valid) else graph.triples)
     model.eval().calibrate(Queries.from_triples(sample, graph.num_relations), known)
 
 
-def _fixed_sample(triples: Tensor) -> Tensor:
-    return triples[seeded_hash(0, *triples.unbind(1)).argsort(stable=True)[:VALIDATION_FACTS]]
+def _status(history: list[Epoch]) -> str:
+    if not history:
+        return ""
+    loss, mrr = history[-1]
+    validation = "" if mrr is None else f", validation MRR {mrr:.4f}"
+    return f"epoch {len(history)}, loss {loss:.4f}{validation}"
 
 
 def _fabric(device: torch.device) -> Fabric:

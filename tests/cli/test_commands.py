@@ -44,7 +44,7 @@ def test_predict_prints_one_json_line_for_each_query(run, reasoner, family, writ
     first, unknown, last = map(json.loads, output.out.splitlines())
     answers = [answer.to_json() for answer in reasoner.ask(head, relation, top=2)]
     assert first == {"query": [head, relation, None], "answers": answers}
-    assert list(answers[0]) == ["entity", "score", "proofs"]
+    assert list(answers[0]) == ["entity", "score", "probability", "proofs"]
     assert (unknown["answers"], last["query"]) == ([], [None, relation, tail])
     assert "query 2: unknown entity 'nobody'" in output.err
 
@@ -52,7 +52,7 @@ def test_predict_prints_one_json_line_for_each_query(run, reasoner, family, writ
 def test_predict_shows_a_tree_and_draws_it(run, family, tmp_path):
     head, relation, tail = family.named(family.test_triples)[0]
     output = run(f"predict model --head {head} --relation {relation} --tail {tail} --draw p.svg")
-    assert f"1. {tail}  score" in output.out
+    assert f"1. {tail}  probability" in output.out
     assert "└── " in output.out
     assert "<svg" in (tmp_path / "p.svg").read_text()
 

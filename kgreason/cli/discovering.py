@@ -1,0 +1,110 @@
+"""The commands that search a whole graph."""
+
+import json
+import sys
+from collections.abc import Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from kgreason.cli import text
+from kgreason.cli.arguments import Device, Folder, Json, Proofs, open_reasoner
+from kgreason.errors import InputError
+
+if TYPE_CHECKING:
+    from kgreason.pipeline import Finding
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+    nt = "nt"
+
+
+Relation = Annotated[str | None, Option(metavar="R", help="Only the facts of R.")]
+Top = Annotated[int, Option(metavar="K", min=1, help="How many facts to list.")]
+Form = Annotated[
+    Format | None,
+    Option("--format", help="nt is N-Triples.  [default: by the name of --out, else table]"),
+]
+Out = Annotated[Path | None, Option(metavar="FILE", help="Write to this file.")]
+Force = Annotated[bool, Option("--force", help="Replace the file if it exists.")]
+Budget = Annotated[int, Option(metavar="N", min=1, help="The most queries to ask.")]
+
+
+def suggest(
+    folder: Folder,
+    relation: Relation = None,
+    top: Top = 20,
+    proofs: Proofs = 1,
+    form: Form = None,
+    out: Out = None,
+    force: Force = False,
+    budget: Budget = 500_000,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """List the most probable missing facts, with their proofs."""
+    form = _format(Format.json if as_json else form, out, force)
+    found = open_reasoner(folder, device).suggest(relation, top=top, proofs=proofs, budget=budget)
+    _write(found, form, out, text.SUGGESTION_COLUMNS, "no new fact can be proved")
+
+
+def audit(
+    folder: Folder,
+    relation: Relation = None,
+    top: Top = 20,
+    proofs: Proofs = 1,
+    form: Form = None,
+    out: Out = None,
+    force: Force = False,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """List the facts that the rest of the graph supports least or contradicts most."""
+    form = _format(Format.json if as_json else form, out, force)
+    found = open_reasoner(folder, device).audit(relation, top=top, proofs=proofs)
+    _write(found, form, out, text.SUSPECT_COLUMNS, "no fact is in doubt")
+
+
+def _format(form: Format | None, out: Path | None, force: bool) -> Format:
+    """The format to write. It also checks `out`, before the long search."""
+    if out is None:
+        return form or Format.table
+    from kgreason.io.atomic import check_writable
+
+    # A list of facts may have a colleague's notes in it by now, or be the graph itself.
+    if out.is_file() and not force:
+        raise InputError(f"{out} exists; name another file, or replace it with --force")
+    if out.is_dir():
+        raise InputError(f"{out}: this is a folder; name a file")
+    if not out.exists():
+        check_writable(out.parent, out)
+    suffixes = {".txt": "table", ".csv": "csv", ".json": "json", ".jsonl": "json", ".nt": "nt"}
+    if form is None and out.suffix.lower() not in suffixes:
+        raise InputError(f"{out}: end the name in {', '.join(suffixes)}, or give --format")
+    return form or Format(suffixes[out.suffix.lower()])
+
+
+def _write(
+    found: Sequence["Finding"], form: Format, out: Path | None, columns: list[str], if_none: str
+) -> None:
+    from kgreason import io
+    from kgreason.io.atomic import write_output
+
+    if form == Format.csv:
+        content = io.format_csv(*text.finding_rows(found, columns))
+    elif form == Format.nt:
+        content = io.format_ntriples(finding.fact for finding in found)
+    elif form == Format.json:
+        content = "".join(json.dumps(finding.to_json()) + "\n" for finding in found)
+    else:
+        content = (text.format_findings(found) or if_none) + "\n"
+    if out is None:
+        sys.stdout.write(content)
+    else:  # Without a byte-order mark, Excel takes a CSV file for Windows-1252.
+        write_output(out, content.encode("utf-8-sig" if form == Format.csv else "utf-8"))
+        print(f"{len(found)} facts in {text.inert(str(out))}", file=sys.stderr)

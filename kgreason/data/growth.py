@@ -1,0 +1,46 @@
+"""Adding facts to a graph without changing the ids that a model knows."""
+
+import torch
+from torch import Tensor
+
+from kgreason.data.graph import KnowledgeGraph
+from kgreason.errors import unknown_name
+
+
+def grow(graph: KnowledgeGraph, more: KnowledgeGraph) -> KnowledgeGraph:
+    """`graph` with all facts of `more` in its evidence, and no longer among its held-out facts.
+
+    New entities take the next ids. A new relation is an error, since no model could use it.
+    """
+    facts = more.named(torch.cat([more.triples, more.valid_triples, more.test_triples]))
+    if strange := {relation for _, relation, _ in facts}.difference(graph.relation_names):
+        raise unknown_name("relation", min(strange), graph.relation_names)
+    wider, added = graph.encode(facts)
+    added = added[~wider.contains(added)]
+    names = wider.entity_names + wider.unseen_entities
+    is_seen = torch.arange(len(names), device=graph.device) < graph.num_entities
+    is_seen[added[:, [0, 2]].flatten()] = True
+    order = (~is_seen).byte().argsort(stable=True)
+    names, new_id, seen = [names[i] for i in order.tolist()], order.argsort(), int(is_seen.sum())
+
+    def renumbered(triples: Tensor) -> Tensor:
+        return torch.stack([new_id[triples[:, 0]], triples[:, 1], new_id[triples[:, 2]]], dim=1)
+
+    held_out = {
+        key: renumbered(graph[key][~wider.replace(added).contains(graph[key])])
+        for key in ("valid_triples", "test_triples")
+    }
+    grown = graph.replace(
+        torch.cat([graph.triples, renumbered(added)]),
+        entity_names=names[:seen],
+        unseen_entities=names[seen:],
+        num_nodes=seen,
+        labels=more.labels | graph.labels,
+        **held_out,
+    )
+    if "entity_type" in graph:
+        types = more.types_by_name() | graph.types_by_name()
+        grown.type_names = list(dict.fromkeys([*graph.type_names, *types.values()]))
+        ids: dict[str | None, int] = {name: i for i, name in enumerate(grown.type_names)}
+        grown.entity_type = order.new_tensor([ids.get(types.get(n), -1) for n in names[:seen]])
+    return grown

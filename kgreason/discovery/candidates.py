@@ -1,0 +1,93 @@
+"""The best new answers of queries."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from kgreason.data import FactIndex, Queries
+from kgreason.evaluation.ranks import require_numbers, score_of, strike
+from kgreason.models import LinkPredictor, Teacher
+from kgreason.utils import segment_cumsum, segment_sum, take
+
+RIVALS = 10
+"""An answer is judged beside this many of its query's best."""
+
+_SCORES_AT_ONCE = 2**23
+
+
+class Candidates(NamedTuple):
+    """Answers, sorted by query and then best first. Each field is `[n]`.
+
+    Attributes:
+        score: in [0, 1]; an embedding model's is the probability that it was calibrated to give.
+        best, total: the highest score of the query, and the sum of its `RIVALS` highest.
+    """
+
+    row: Tensor
+    entity: Tensor
+    score: Tensor
+    best: Tensor
+    total: Tensor
+
+    @property
+    def place(self) -> Tensor:
+        """`[n]`: 1 for the first answer of a query, 2 for its second, and so on."""
+        return segment_cumsum(torch.ones_like(self.row), self.row)
+
+    def where(self, mask: Tensor) -> Self:
+        return type(self)(*take(mask.nonzero()[:, 0], *self))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(torch.cat, zip(*parts, strict=True)))
+
+
+@torch.no_grad()
+def best_candidates(
+    model: LinkPredictor, queries: Queries, skip: tuple[Tensor, Tensor], top: int
+) -> Candidates:
+    """Each query's `top` answers, with ties in the order of the ids, and its `tail` if it has one.
+
+    Args:
+        queries: a `tail` of −1 stands for none.
+        skip: the rows and entities, both `[m]`, to leave out.
+    """
+    hide = queries.hide if (queries.hide >= 0).any() else None
+    scores = strike(require_numbers(model.predict(queries.head, queries.rel, hide)), *skip)
+    count = min(max(top, RIVALS), scores.size(1))
+    if scores.is_sparse:
+        (row, entity), score = scores.indices(), scores.values()
+    else:
+        kept = scores >= scores.topk(count).values[:, -1:]
+        asked = queries.tail.clamp(min=0)
+        kept.scatter_(1, asked[:, None], (score_of(scores, asked) > -torch.inf)[:, None])
+        row, entity = kept.nonzero().unbind(1)
+        score = scores[row, entity]
+    order = (score > -torch.inf).nonzero()[:, 0]
+    order = order[score[order].argsort(descending=True, stable=True)]
+    row, entity, score = take(order[row[order].argsort(stable=True)], row, entity, score.double())
+    if isinstance(model, Teacher):
+        score = model.log_odds(score).sigmoid()
+    place = segment_cumsum(torch.ones_like(row), row)
+    best, total = (segment_sum(score * (place <= k), row, len(scores))[row] for k in (1, RIVALS))
+    wanted = (place <= min(top, count)) | (entity == queries.tail[row])
+    return Candidates(row, entity, score, best, total).where(wanted)
+
+
+def new_candidates(
+    model: LinkPredictor, index: FactIndex, queries: Queries, top: int
+) -> Iterator[tuple[Queries, Candidates]]:
+    """Batches of `queries`, each with its `best_candidates` that are not in `index`."""
+    size = 512 if model.gives_proofs else max(1, _SCORES_AT_ONCE // index.num_entities)
+    for start in range(0, len(queries.head), size):
+        batch = queries.select(slice(start, start + size))
+        known = index.neighbors(batch.head, batch.rel, batch.hide)
+        yield batch, best_candidates(model, batch, known, top)
+
+
+def open_queries(head: Tensor, rel: Tensor) -> Queries:
+    """The queries `head`, `rel` `[n]`, with no answer in mind and nothing hidden."""
+    nothing = torch.full_like(head, -1)
+    return Queries(head, rel, nothing, nothing)

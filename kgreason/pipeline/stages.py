@@ -1,0 +1,110 @@
+"""Building and training each kind of model."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from kgreason.data import KnowledgeGraph
+from kgreason.discovery import Calibration
+from kgreason.logic import Rule
+from kgreason.mining import mine_rules
+from kgreason.models import LinkPredictor, Teacher
+from kgreason.models.kge import EMBEDDING_MODELS
+from kgreason.models.students import Student
+from kgreason.models.walker import VARIANTS, Reward, Walker
+from kgreason.nn import RuleConv
+from kgreason.pipeline.reasoner import Reasoner, teacher_of
+from kgreason.pipeline.serial import model_name
+from kgreason.pipeline.settings import Settings
+from kgreason.pipeline.teachers import TrainedTeacher
+from kgreason.training import Epoch, Journal, train
+
+logger = logging.getLogger(__name__)
+
+# A theory this small was written or picked by someone, and is meant to be chained.
+_MOST_RULES_TO_CHAIN = 100
+
+
+@dataclass
+class Stages:
+    """The stages of one run on the split `graph`. Each starts from the run's seed."""
+
+    graph: KnowledgeGraph
+    settings: Settings
+    journal: Journal | None
+    progress: bool
+    _histories: dict[LinkPredictor | None, list[Epoch]] = field(default_factory=dict)
+
+    def teacher(self, source: str | TrainedTeacher) -> Teacher:
+        if isinstance(source, TrainedTeacher):
+            if self.settings.embedding:
+                logger.warning(
+                    "the teacher is trained already, so the embedding settings do not apply"
+                )
+            return source.for_graph(self.graph)
+        with self._seeded():
+            self._train(model := EMBEDDING_MODELS[source](self.graph, **self.settings.embedding))
+        return model
+
+    def student(
+        self, theory: list[Rule] | None, layer: type[RuleConv], teacher: str | TrainedTeacher
+    ) -> Student:
+        """`theory` is None for mined rules."""
+        graph, settings = self.graph, self.settings
+        options = {"seed": settings.seed}
+        if theory is None:
+            theory = mine_rules(graph, seed=settings.seed, **settings.mining)
+        elif len(theory) <= _MOST_RULES_TO_CHAIN:
+            options["hops"] = 2
+        if not theory:
+            logger.warning(
+                "no rule was found, so nothing can be proved; the graph needs more facts"
+            )
+        trained = self.teacher(teacher)
+        with self._seeded():
+            student = Student(graph, theory, trained, layer, **(options | settings.student))
+            if theory:
+                self._train(student)
+        return student
+
+    def walker(
+        self, defaults: dict[str, Any], reward: Reward | None, teacher: str | TrainedTeacher
+    ) -> Walker:
+        variant = self.settings.model
+        options = defaults | VARIANTS[variant] | self.settings.walker | {"variant": variant}
+        wanted = Walker.resolve(self.graph, **options)
+        needs_teacher = (wanted.soft_reward and reward is None) or (
+            wanted.reads_vectors and wanted.vectors == "teacher"
+        )
+        trained = embeddings = None
+        if needs_teacher or isinstance(teacher, TrainedTeacher):
+            trained = self.teacher(teacher)
+        if wanted.reads_vectors and wanted.vectors == "transe":
+            embeddings = self.teacher("transe")
+        with self._seeded():
+            walker = Walker(self.graph, trained, embeddings=embeddings, reward=reward, **options)
+            self._train(walker)
+        return walker
+
+    def reasoner(self, model: LinkPredictor) -> Reasoner:
+        teacher = teacher_of(model) if model.gives_proofs else None
+        histories = [self._histories.get(trained, []) for trained in (model, teacher)]
+        calibration = Calibration.fit(model.eval(), teacher, self.graph)
+        return Reasoner(self.graph, model, histories[0], histories[1], calibration)
+
+    def _train(self, model: LinkPredictor) -> None:
+        self._histories[model] = train(
+            model, self.graph, name=model_name(model), progress=self.progress, journal=self.journal
+        )
+
+    @contextmanager
+    def _seeded(self) -> Iterator[None]:
+        """Leaves the caller's random state as it was."""
+        device = self.graph.device
+        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+            torch.manual_seed(self.settings.seed)
+            yield

@@ -1,0 +1,67 @@
+"""From what a user types to ids, and from names to what a user sees."""
+
+from collections import Counter
+from functools import cached_property
+
+from kgreason.data import KnowledgeGraph
+from kgreason.errors import InputError, unknown_name
+from kgreason.io import NamedQuery, clean_name
+
+
+class Vocabulary:
+    """The names of `graph`. A label serves for its name wherever it stands for one alone."""
+
+    def __init__(self, graph: KnowledgeGraph) -> None:
+        self.graph = graph
+        self._ids = {"entity": graph.entity_ids(), "relation": graph.relation_ids()}
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        """What to show for each name that has a label. Namesakes also show their names."""
+        labels, shown = self.graph.labels, {}
+        for names in self._ids.values():
+            uses = Counter(labels.get(name, name) for name in names)
+            for name in labels.keys() & names.keys():
+                label = labels[name]
+                is_clear = uses[label] == 1 and (label == name or label not in names)
+                shown[name] = label if is_clear else f"{label} ({name})"
+        return shown
+
+    def id_of(self, kind: str, text: str) -> int | None:
+        """The id of an "entity" or a "relation"; None if only held-out facts have that name."""
+        ids, graph = self._ids[kind], self.graph
+        for name in (text, clean := clean_name(str(text))):
+            if name in ids:
+                return ids[name]
+        if clean in (graph.unseen_entities if kind == "entity" else graph.unseen_relations):
+            return None
+        if clean in (by_label := self._by_label[kind]):
+            return by_label[clean]
+        if namesakes := [label for label in by_label if label.startswith(f"{clean} (")]:
+            raise InputError(f"{clean!r} could be {' or '.join(map(repr, sorted(namesakes)[:5]))}")
+        raise unknown_name(kind, clean, (self.labels.get(name, name) for name in ids))
+
+    def relation_id(self, text: str) -> int:
+        if (found := self.id_of("relation", text)) is None:
+            raise InputError(f"only held-out facts have the relation {text!r}")
+        return found
+
+    def encode(self, query: NamedQuery) -> tuple[int, int, int, int] | None:
+        """A row of `Queries`; None for a name that only held-out facts have."""
+        head, relation, tail = query
+        if head is None and tail is None:
+            raise InputError("a query needs a head or a tail")
+        rel = self.id_of("relation", relation)
+        source, target = (-1 if x is None else self.id_of("entity", x) for x in (head, tail))
+        if rel is None or source is None or target is None:
+            return None
+        if head is None:
+            return target, rel + self.graph.num_relations, -1, -1
+        return source, rel, target, -1
+
+    @cached_property
+    def _by_label(self) -> dict[str, dict[str, int]]:
+        return {
+            kind: {self.labels[name]: i for name, i in ids.items() if name in self.labels}
+            for kind, ids in self._ids.items()
+        }

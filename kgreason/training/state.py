@@ -1,0 +1,61 @@
+"""How far a model's training has come."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from kgreason.models import LinkPredictor
+
+
+class Epoch(NamedTuple):
+    loss: float
+    valid_mrr: float | None
+
+
+@dataclass
+class TrainingState:
+    """All that an epoch changes, but for torch's random state.
+
+    Attributes:
+        best: the weights of the best epoch; empty with no validation facts.
+    """
+
+    model: LinkPredictor
+    optimizer: torch.optim.Optimizer
+    history: list[Epoch] = field(default_factory=list)
+    best: dict[str, Tensor] = field(default_factory=dict)
+
+    @property
+    def best_mrr(self) -> float:
+        return max((mrr for _, mrr in self.history if mrr is not None), default=-1.0)
+
+    @property
+    def stale(self) -> int:
+        """The epochs since the validation MRR last rose."""
+        figures = [epoch.valid_mrr for epoch in self.history]
+        return len(figures) - 1 - figures.index(self.best_mrr) if self.best_mrr >= 0 else 0
+
+    @property
+    def epochs_left(self) -> tuple[int, int]:
+        """The fewest and the most."""
+        options = self.model.options
+        most = options.epochs - len(self.history)
+        fewest = min(options.patience - self.stale, most)
+        return fewest, most if fewest else 0
+
+    def weights(self) -> dict[str, Tensor]:
+        """The model's state, less that of its teacher, which training leaves alone."""
+        state = self.model.state_dict()
+        return {key: value for key, value in state.items() if not key.startswith("teacher.")}
+
+    def set_weights(self, weights: dict[str, Tensor]) -> None:
+        self.model.load_state_dict(self.model.state_dict() | weights)
+
+    def record(self, epoch: Epoch) -> None:
+        self.history.append(epoch)
+        for group in self.optimizer.param_groups:
+            group["lr"] *= self.model.options.decay if self.stale else 1
+        if epoch.valid_mrr == self.best_mrr:  # Among equals, the model that has trained longer.
+            self.best = {key: value.clone() for key, value in self.weights().items()}
