@@ -1,6 +1,7 @@
 """The main job: a teacher, then a student over rules or a walker."""
 
 import logging
+from contextlib import nullcontext
 from pathlib import Path
 
 import torch
@@ -94,9 +95,8 @@ def fit(
     data = _split(open_graph(graph, reading).clone().to(target), tutor, settings.seed)
     # Rules come first: a fault in them should not wait for the teacher's training.
     theory = open_rules(rules, graph, data, settings.distinct) if layer else None
-    journal = None if out is None else Journal(Path(out), resume=resume)
-    run = Stages(data, settings, journal, progress)
-    try:
+    with nullcontext() if out is None else Journal(Path(out), resume=resume) as journal:
+        run = Stages(data, settings, journal, progress)
         if layer is not None:
             trained: LinkPredictor = run.student(theory, layer, tutor)
         elif is_walker:
@@ -106,13 +106,8 @@ def fit(
         else:
             trained = run.teacher(tutor)
         reasoner = run.reasoner(trained)
-        if out is not None and journal is not None:
+        if out is not None:
             reasoner.save(out)
-            journal.close()
-    except KeyboardInterrupt:
-        if journal is not None and journal.can_resume:
-            logger.warning("stopped; the same command with --resume goes on from the last epoch")
-        raise
     return reasoner
 
 

@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Self
 
 from lightning_fabric.loggers import CSVLogger, Logger, TensorBoardLogger
 
@@ -15,11 +17,15 @@ logger = logging.getLogger(__name__)
 
 
 class Journal:
-    """Keeps `checkpoints/MODEL.safetensors` and a new `logs/MODEL/version_N` in `folder`."""
+    """Keeps `checkpoints/MODEL.safetensors` and a new `logs/MODEL/version_N` in `folder`.
+
+    It is a context manager, and deletes the checkpoints if its block ends well.
+    """
 
     def __init__(self, folder: Path, *, resume: bool) -> None:
         self.folder, self.resume = folder, resume
         self._checkpoints: list[Checkpoint] = []
+        self._exits = ExitStack()
         if resume and not any(folder.glob("checkpoints/*.safetensors")):
             logger.warning("%s has no checkpoint, so training starts from the beginning", folder)
 
@@ -40,22 +46,25 @@ class Journal:
                 if not loggers:
                     table = CSVLogger(logs, name)
                     loggers.extend([table, TensorBoardLogger(logs, name, table.version)])
-                for output in loggers:
-                    for step, epoch in enumerate(state.history[written:], start=written + 1):
-                        figures = {k: x for k, x in epoch._asdict().items() if x is not None}
+                    self._exits.callback(loggers[1].finalize, "success")
+                for step, epoch in enumerate(state.history[written:], start=written + 1):
+                    figures = {key: x for key, x in epoch._asdict().items() if x is not None}
+                    for output in loggers:
                         output.log_metrics(figures, step)
-                    output.finalize("success")
+                        output.save()
             except OSError as error:
                 raise InputError(f"{logs}: cannot be written: {error.strerror}") from error
             written = len(state.history)
 
         return record
 
-    @property
-    def can_resume(self) -> bool:
-        return any(checkpoint.path.exists() for checkpoint in self._checkpoints)
+    def __enter__(self) -> Self:
+        return self
 
-    def close(self) -> None:
-        """Deletes the checkpoints, once the result is safe."""
-        for checkpoint in self._checkpoints:
-            checkpoint.delete()
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        self._exits.close()
+        if failure is None:
+            for checkpoint in self._checkpoints:
+                checkpoint.delete()
+        elif failure is KeyboardInterrupt and any(c.path.exists() for c in self._checkpoints):
+            logger.warning("stopped; the same command with --resume goes on from the last epoch")

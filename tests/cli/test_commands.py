@@ -1,27 +1,10 @@
 import json
-import shlex
 import subprocess
 import sys
 
 import pytest
 
-from kgreason.cli import main
 from kgreason.io import read_rules
-
-
-@pytest.fixture
-def run(capsys, workspace, reasoner):
-    """Runs a command in the workspace, where the reasoner is saved as `model`."""
-    reasoner.save("model")
-
-    def run(command, status=0):
-        with pytest.raises(SystemExit) as stop:
-            main(shlex.split(command))
-        output = capsys.readouterr()
-        assert stop.value.code == status, output.err
-        return output
-
-    return run
 
 
 def test_fit_without_a_test_split_then_evaluate_a_file(run, family, workspace):

@@ -66,7 +66,9 @@ def test_a_failed_save_leaves_the_earlier_model_whole(
     assert contents(tmp_path) == before
 
 
-@pytest.mark.parametrize("part", ["reasoner", "model", "graph*json", "rules", "graph*tensors", "weights"])
+@pytest.mark.parametrize(
+    "part", ["reasoner", "model", "graph*json", "rules", "graph*tensors", "weights"]
+)
 @pytest.mark.parametrize("damage", ["cut", "deleted"])
 def test_a_damaged_file_is_named(part, damage, reasoner, tmp_path):
     reasoner.save(tmp_path)

@@ -1,0 +1,82 @@
+import pytest
+
+import kgreason
+from kgreason import InputError, KnowledgeGraph
+from kgreason.data import grow
+
+
+@pytest.fixture
+def own(reasoner, tmp_path):
+    reasoner.save(tmp_path)
+    return kgreason.load(tmp_path)
+
+
+def graph_of(*facts, **more):
+    return KnowledgeGraph.from_triples(facts, **more)
+
+
+def test_a_new_entity_is_used_at_once_and_after_loading(own, family, tmp_path):
+    mother, _, child = next(f for f in family.named(family.triples) if f[1] == "mother")
+    new = [(mother, "mother", "baby"), ("baby", "son", mother)]
+    assert own.add(graph_of(*new, (mother, "mother", child))) == 2
+    answers = own.ask("baby", "brother")
+    assert child in [answer.entity for answer in answers]
+    anew = kgreason.load(tmp_path).with_graph(graph_of(*family.named(family.triples), *new))
+    assert {a.entity: a.score for a in answers} == {
+        a.entity: pytest.approx(a.score) for a in anew.ask("baby", "brother")
+    }
+    own.save(tmp_path)
+    again = kgreason.load(tmp_path)
+    assert again.ask("baby", "brother") == answers
+    assert any("baby" in one.fact for one in again.suggest("brother", top=100))
+    assert again.evaluate().queries == 2 * len(family.test_triples)
+    with pytest.raises(InputError, match="no teacher to fall back on"):
+        again.ask("baby", "brother", fallback=True)
+
+
+def test_an_added_test_fact_is_neither_scored_nor_answered(own, family):
+    head, relation, tail = fact = family.named(family.test_triples)[0]
+    assert tail in [answer.entity for answer in own.ask(head, relation)]
+    own.add(graph_of(fact))
+    assert tail not in [answer.entity for answer in own.ask(head, relation)]
+    assert own.evaluate().queries == 2 * len(family.test_triples) - 2
+
+
+@pytest.mark.parametrize("model", ["c-rcbm", "complex", "minerva"])
+def test_a_model_with_embeddings_takes_new_facts_but_no_new_entity(model, family, quick):
+    reasoner = kgreason.fit(family, model=model, config=quick)
+    fact = family.named(family.test_triples)[0]
+    with pytest.raises(InputError, match="no embedding for 1 new entities, such as 'baby'"):
+        reasoner.add(graph_of(fact, ("baby", "son", fact[0])))
+    assert reasoner.add(graph_of(fact)) == 1
+    assert reasoner.ask(*fact)[0].proofs[0].kind == "fact"
+
+
+def test_a_new_relation_is_refused(own):
+    with pytest.raises(InputError, match="unknown relation 'mohter'; nearest: 'mother'"):
+        own.add(graph_of(("a", "mohter", "b")))
+
+
+def test_growing_keeps_every_name_fact_and_type():
+    valid, test = [("u", "r", "a"), ("a", "q", "w")], [("v", "r", "w")]
+    graph = KnowledgeGraph.from_triples([("a", "r", "b")], valid, test, types={"a": "t", "b": "t"})
+    grown = grow(graph, graph_of(("v", "r", "w"), ("n", "r", "a"), types={"n": "s"}))
+    grown.check()
+    assert grown.entity_names[:2] == ["a", "b"]
+    assert set(grown.named(grown.triples)) == {("a", "r", "b"), ("v", "r", "w"), ("n", "r", "a")}
+    assert (set(grown.named(grown.valid_triples)), len(grown.test_triples)) == (set(valid), 0)
+    assert grown.types_by_name() == {"a": "t", "b": "t", "n": "s"}
+
+
+def test_labels_are_shown_saved_and_asked_by(family, quick, tmp_path):
+    head, relation, _ = family.named(family.test_triples)[0]
+    twins = [name for name in family.entity_names if name != head][:2]
+    labels = {head: "Zoë", relation: "is kin to"} | dict.fromkeys(twins, "Sam")
+    kgreason.fit(family.replace(labels=labels), config=quick, out=tmp_path)
+    reasoner = kgreason.load(tmp_path)
+    answers = reasoner.ask("Zoë", "is kin to")
+    assert answers == reasoner.ask(head, relation)
+    assert str(answers[0].proofs[0].labelled(reasoner.labels)).startswith("'is kin to'('Zoë',")
+    with pytest.raises(InputError, match=rf"'Sam' could be 'Sam \({twins[0]}\)' or"):
+        reasoner.ask("Sam", relation)
+    assert reasoner.ask(f"Sam ({twins[1]})", relation) == reasoner.ask(twins[1], relation)
