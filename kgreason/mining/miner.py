@@ -36,7 +36,7 @@ class MiningOptions(Options):
     min_support: PositiveInt = 2
     min_confidence: float = Field(0.001, ge=0, le=1)
     rules_per_relation: PositiveInt = 500
-    budget: PositiveInt = 60_000_000
+    budget: int = Field(60_000_000, ge=1, le=10**10)
 
 
 class _Candidates(NamedTuple):

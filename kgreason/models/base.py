@@ -12,6 +12,9 @@ from kgreason.data import FactIndex, KnowledgeGraph, Queries
 from kgreason.logic import Proof
 from kgreason.utils import Options, group_rows
 
+MAX_WIDTH = 2**14
+MAX_DRAWS = 10**6
+
 
 class TrainingOptions(Options):
     """How the training loop runs a model.

@@ -91,6 +91,10 @@ def test_countries_uses_its_own_rules_and_needs_nested_proofs(benchmark_graph, q
         ({"seed": -1}, "'seed' is wrong"),
         ({"config": {"student": {"hop": 2}}}, r"in \[student\], unknown setting 'hop'"),
         ({"config": {"student": {"hops": 99}}}, "'hops' is wrong"),
+        ({"config": {"student": {"budget": 10**9}}}, "'budget' is wrong"),
+        ({"config": {"mining": {"budget": 10**20}}}, "'budget' is wrong"),
+        ({"config": {"embedding": {"dim": 10**11}}}, "'dim' is wrong"),
+        ({"config": {"walker": {"beam": 10**20}}}, "'beam' is wrong"),
     ],
 )
 def test_a_wrong_argument_is_named(family, arguments, message):

@@ -5,13 +5,13 @@ from abc import abstractmethod
 from typing import Any, Literal
 
 import torch
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 from torch.nn.functional import cross_entropy, embedding, softplus
 
 from kgreason.data import KnowledgeGraph, Queries
 from kgreason.errors import InputError
-from kgreason.models.base import TrainingOptions
+from kgreason.models.base import MAX_DRAWS, MAX_WIDTH, TrainingOptions
 from kgreason.models.teacher import Teacher
 from kgreason.utils import group_rows
 
@@ -28,11 +28,11 @@ class EmbeddingOptions(TrainingOptions):
             None, the softmax runs over all entities.
     """
 
-    dim: PositiveInt = 100
+    dim: int = Field(100, ge=1, le=MAX_WIDTH)
     regularization: NonNegativeFloat = 0.0
     relation_prediction: NonNegativeFloat = 0.0
     objective: Literal["softmax", "logistic"] = "softmax"
-    negatives: PositiveInt | None = None
+    negatives: int | None = Field(None, ge=1, le=MAX_DRAWS)
     optimizer: Literal["adagrad", "adam"] = "adagrad"
 
 

@@ -13,7 +13,13 @@ from kgreason.data import GroundedNetwork, KnowledgeGraph, Queries
 from kgreason.errors import InputError
 from kgreason.grounding import Grounder, runnable_rules
 from kgreason.logic import Proof, Rule
-from kgreason.models.base import LinkPredictor, TrainingOptions, distinct_queries, sparse_scores
+from kgreason.models.base import (
+    MAX_WIDTH,
+    LinkPredictor,
+    TrainingOptions,
+    distinct_queries,
+    sparse_scores,
+)
 from kgreason.models.students.encoder import AtomEncoder
 from kgreason.models.students.guesses import Guesses
 from kgreason.models.students.proofs import ProofReader
@@ -51,10 +57,10 @@ class StudentOptions(TrainingOptions):
     aggregation: Literal["max", "sum"] = "max"
     assume: int = Field(0, ge=0, le=1000)
     assume_above: float = Field(0.01, gt=0, le=1)
-    channels: int = Field(16, ge=2)
+    channels: int = Field(16, ge=2, le=MAX_WIDTH)
     update_embeddings: bool = False
     end_to_end: bool = False
-    budget: PositiveInt = 100_000
+    budget: int = Field(100_000, ge=1, le=10**8)
     seed: int = 0
 
 

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from kgreason.data import KnowledgeGraph
-from kgreason.models.base import TrainingOptions
+from kgreason.models.base import MAX_DRAWS, MAX_WIDTH, TrainingOptions
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -30,12 +30,12 @@ class WalkerOptions(TrainingOptions):
 
     variant: str = "sce"
     hops: int = Field(3, ge=1, le=8)
-    dim: PositiveInt = 200
-    layers: PositiveInt = 3
+    dim: int = Field(200, ge=1, le=MAX_WIDTH)
+    layers: int = Field(3, ge=1, le=16)
     dropout: float = Field(0.1, ge=0, lt=1)
-    rollouts: PositiveInt = 20
-    beam: PositiveInt = 128
-    max_actions: PositiveInt = 400
+    rollouts: int = Field(20, ge=1, le=MAX_DRAWS)
+    beam: int = Field(128, ge=1, le=MAX_DRAWS)
+    max_actions: int = Field(400, ge=1, le=MAX_DRAWS)
     action_dropout: float = Field(0.5, ge=0, lt=1)
     entropy: NonNegativeFloat = 0.02
     baseline: Share = 1.0
