@@ -31,11 +31,15 @@ def test_suggestions_are_new_true_and_proved(trained, people, facts):
     assert len({one.fact for one in found} - set(facts)) == 100
     truth = set(people.graph.named(people.complete))
     right = sum(one.fact in truth for one in found)
-    assert right >= 90
-    assert right == pytest.approx(sum(chances), abs=8)
+    assert right >= max(90, sum(chances))
     for one in found:
         assert one.proofs[0].atom == one.fact
         check_proof(one.proofs[0], set(facts))
+
+
+def test_in_a_complete_graph_no_suggestion_is_probable(people, quick):
+    whole = KnowledgeGraph.from_triples(people.graph.named(people.complete))
+    assert kgreason.fit(whole, config=quick).suggest(top=1)[0].probability < 0.5
 
 
 def test_suggestions_are_the_answers_to_all_queries_but_no_more_probable(trained):
