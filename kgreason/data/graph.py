@@ -275,7 +275,7 @@ class KnowledgeGraph(Data):
                 if not 0 <= extreme < limit:
                     raise InputError(f"{kind} id {extreme} is out of range: {limit} have a name")
         for kind, names in (("entities", entities), ("relations", relations)):
-            if not all(isinstance(name, str) for name in names):
+            if not all(issubclass(cls, str) for cls in set(map(type, names))):
                 raise InputError(f"the names of {kind} must be strings")
             if len(set(names)) < len(names):
                 raise InputError(f"two {kind} have the same name")
@@ -311,7 +311,10 @@ def _encode(
 
 def _extend(ids: dict[str, int], names: list[str]) -> np.ndarray:
     """The ids `[names]`, once the new ones among `names` have joined `ids`."""
-    ids.update(zip(sorted(filterfalse(ids.__contains__, names)), count(len(ids))))
+    first, new = len(ids), sorted(filterfalse(ids.__contains__, names))
+    ids.update(zip(new, count(first)))
+    if new == names:
+        return np.arange(first, len(ids))
     return np.fromiter(map(ids.__getitem__, names), np.int64, len(names))
 
 

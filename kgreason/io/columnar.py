@@ -4,95 +4,129 @@ import csv
 import io
 import re
 from collections.abc import Callable
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 
 from kgreason.data.graph import CodedTriples
+from kgreason.io.dialect import SPACE, Dialect
+from kgreason.io.limits import long_line
 from kgreason.io.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
+# Small enough to stay in a CPU's cache.
+_BLOCK = 2**21
+_Namer = Callable[[list[Any]], list[str]]
+
+
 def read_columns(table: Table) -> CodedTriples | None:
     """The facts that `table.rows()` gives, or None for a table that needs its closer look."""
-    import pandas as pd
-
-    layout, (delimiter, quoted) = table.layout, table.dialect
-    if not delimiter.isascii() or (delimiter == " " and layout.width > 3):
+    layout = table.layout
+    if (frame := _regular_frame(table)) is None:
         return None
-    data = table.text.encode()
-    stream = io.BytesIO(data)
-    for _ in range(layout.start - 1):
-        stream.readline()
-    body = memoryview(data)[stream.tell() :]
-    if quoted and data.find(b'"', stream.tell()) >= 0:
-        outside_quotes = _quoted_cell(delimiter).sub(b"", body)
-        if b'"' in outside_quotes:
-            return None
-    else:
-        outside_quotes = None
-
-    # A first row of text makes every column text, which is much faster than asking for it.
-    width = max(layout.width, len(table.dialect.split(stream.readline().decode())))
-    opening = delimiter.join("x" * width).encode() + b"\n"
-    try:
-        frame = pd.read_csv(
-            io.BytesIO(b"".join([opening, body])),
-            sep=delimiter,
-            header=None,
-            na_filter=False,
-            quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-            low_memory=False,
-        ).iloc[1:]
-    except pd.errors.ParserError:
-        return None
-    # pandas pads a short row in silence.
-    marks = np.frombuffer(body if outside_quotes is None else outside_quotes, np.uint8)
-    if np.count_nonzero(marks == ord(delimiter)) != len(frame) * (width - 1):
-        return None
-
     if (blank := frame[layout.columns[1]].eq("").to_numpy(bool)).any():
         if frame[blank].ne("").any(axis=None):
             return None
         frame = frame[~blank]
     if frame.iloc[:, layout.width :].ne("").any(axis=None):
         return None
-    facts = code_columns([frame[column] for column in layout.columns], table.name)
-    labels = {table.name(label) for label in layout.header}
+    facts = code_columns([frame[column] for column in layout.columns], table.names)
+    labels = set(table.names(list(layout.header)))
     if "" in facts.entities or not (labels | {""}).isdisjoint(facts.relations):
         return None
     return facts
 
 
-def code_columns(columns: "list[pd.Series]", name: Callable[[Any], str]) -> CodedTriples:
+def _regular_frame(table: Table) -> "pd.DataFrame | None":
+    """The cells as text, if all rows have one width and quotes only enclose whole cells."""
+    import pandas as pd
+
+    content, layout, dialect = table.content, table.layout, table.dialect
+    if not dialect.delimiter.isascii() or (dialect == SPACE and layout.width > 3):
+        return None
+    if long_line(content.raw):
+        return None
+    stream = io.BytesIO(content.data if content.encoding == "UTF-8" else content.raw.encode())
+    above, first = b"".join(islice(stream, layout.start - 1)), stream.readline()
+    if _has_lone_return(above + first):
+        return None
+    stream.seek(-len(first), io.SEEK_CUR)
+    width = max(layout.width, len(dialect.split(first.decode().rstrip("\r\n"))))
+    frames = []
+    while block := stream.read(_BLOCK):
+        if (frame := _regular_block([block, stream.readline()], dialect, width)) is None:
+            return None
+        frames.append(frame)
+    return pd.concat(frames, ignore_index=True) if frames else None
+
+
+def _regular_block(pieces: list[bytes], dialect: Dialect, width: int) -> "pd.DataFrame | None":
+    import pandas as pd
+
+    # A first row of text makes every column text, which is much faster than asking for it.
+    bare = block = b"".join([dialect.delimiter.join("x" * width).encode(), b"\n", *pieces])
+    if _has_lone_return(block):
+        return None
+    if dialect.quoted and b'"' in block:
+        bare = _quoted_cell(dialect.delimiter).sub(b"", block)
+        if b'"' in bare:
+            return None
+    try:
+        frame = pd.read_csv(
+            io.BytesIO(block),
+            sep=dialect.delimiter,
+            header=None,
+            na_filter=False,
+            quoting=csv.QUOTE_MINIMAL if dialect.quoted else csv.QUOTE_NONE,
+            low_memory=False,
+        )
+    except pd.errors.ParserError:
+        return None
+    marks = np.count_nonzero(np.frombuffer(bare, np.uint8) == ord(dialect.delimiter))
+    return frame.iloc[1:] if marks == len(frame) * (width - 1) else None  # pandas pads short rows.
+
+
+def code_columns(columns: "list[pd.Series]", name: _Namer) -> CodedTriples:
     """The facts of a head, a relation and a tail column. `name` sees each distinct value once."""
     import pandas as pd
 
     heads, relations, tails = columns
     if heads.dtype != tails.dtype:  # Joined as they are, large integers would become floats.
         heads, tails = heads.astype(object), tails.astype(object)
-    entity_ids, entity_names = _code(pd.concat([heads, tails], ignore_index=True), name)
-    relation_ids, relation_names = _code(relations, name)
-    ids = np.stack([entity_ids[: len(heads)], relation_ids, entity_ids[len(heads) :]])
-    return CodedTriples(entity_names, relation_names, torch.from_numpy(ids).T)
+    ids = np.empty((3, len(heads)), np.int64)
+    entities = _code(pd.concat([heads, tails], ignore_index=True), name, [ids[0], ids[2]])
+    return CodedTriples(entities, _code(relations, name, [ids[1]]), torch.from_numpy(ids).T)
 
 
-def _code(column: "pd.Series", name: Callable[[Any], str]) -> tuple[np.ndarray, list[str]]:
-    ids, values = column.factorize()
-    spelled = values.tolist()
-    names = list(map(name, spelled))
-    if len(ids) and ids.min() < 0:
-        names.append("")  # Where the id −1 of a missing value points.
+def _code(column: "pd.Series", name: _Namer, out: list[np.ndarray]) -> list[str]:
+    """The distinct names of `column`. Its ids go to the equal parts `out`."""
+    codes, values = column.factorize()
+    # The graph sorts its names, and passes over them faster if they were made in that order.
+    order = values.argsort() if column.dtype == "str" else np.arange(len(values))
+    spelled = values.take(order).tolist()
+    names, ids = name(spelled), np.empty(len(values), np.int64)
+    ids[order] = np.arange(len(values))
+    if len(codes) and codes.min() < 0:  # A missing value has the code −1.
+        names, ids = [*names, ""], np.append(ids, len(names))
     if names != spelled:
         merged = {text: i for i, text in enumerate(dict.fromkeys(names))}
-        return np.array([merged[text] for text in names], np.int64)[ids], list(merged)
-    return ids.astype(np.int64, copy=False), names
+        names, ids = list(merged), np.array([merged[text] for text in names], np.int64)[ids]
+    for part, target in zip(np.split(codes, len(out)), out, strict=True):
+        ids.take(part, out=target, mode="wrap")
+    return names
+
+
+def _has_lone_return(data: bytes) -> bool:
+    codes = np.frombuffer(data, np.uint8)
+    return b"\r" in data and bool(((codes[:-1] == ord("\r")) & (codes[1:] != ord("\n"))).any())
 
 
 def _quoted_cell(delimiter: str) -> re.Pattern[bytes]:
     """A whole cell in quotes, on one line: the only use of quotes that both parsers agree on."""
-    other = b"[^%b\n]" % re.escape(delimiter).encode()
+    other = b"[^%b\r\n]" % re.escape(delimiter).encode()
     return re.compile(b'"(?<!%b")[^"\n]*+(?:""[^"\n]*+)*+"(?!%b)' % (other, other))

@@ -33,6 +33,12 @@ def from_cell(cell: str) -> str:
     return _SPELLED.sub(lambda found: chr(int(found[1], 16)), cell) if "_x" in cell else cell
 
 
+def from_cells(cells: list[str]) -> list[str]:
+    """`from_cell` of each of `cells`, which seldom changes any."""
+    joined = "".join(cells)
+    return list(map(from_cell, cells)) if "'" in joined or "_x" in joined else cells
+
+
 def to_term(name: str, *, predicate: bool = False) -> str:
     """`name` as a term of N-Triples, where a predicate cannot be a blank node."""
     if not predicate and _BLANK_NODE.fullmatch(name):

@@ -27,8 +27,9 @@ def is_parquet(data: bytes) -> bool:
 def read_frame(frame: "pd.DataFrame", source: str, options: ReadOptions, form: str) -> Reading:
     """The facts of `frame`. Messages count its rows from 1."""
     layout = _layout([str(label) for label in frame.columns], source, options)
+    columns = [frame.iloc[:, i] for i in layout.columns]
     try:
-        facts = code_columns([frame.iloc[:, i] for i in layout.columns], value_name)
+        facts = code_columns(columns, lambda values: list(map(value_name, values)))
     except (TypeError, NotImplementedError) as error:
         raise InputError(f"{source}: a cell holds a list or a record, and not a name") from error
     if "" in facts.entities or "" in facts.relations:
@@ -52,7 +53,8 @@ def parquet_frame(data: bytes, source: str) -> "pd.DataFrame":
         raise InputError(f"{source}: more rows than the limit, {MAX_PARQUET_ROWS:,}")
     with _damage_reported(source):
         # As dictionaries, a long name that many rows repeat is unpacked once.
-        file = parquet.ParquetFile(arrow.BufferReader(data), read_dictionary=metadata.schema.names)
+        paths = [column.path for column in metadata.schema]
+        file = parquet.ParquetFile(arrow.BufferReader(data), read_dictionary=paths)
         return file.read().to_pandas(integer_object_nulls=True)
 
 

@@ -27,7 +27,7 @@ def read_graph(path: StrPath, options: ReadOptions | None = None) -> KnowledgeGr
     """
     options = options or ReadOptions()
     files = split_files(Path(path)) if os.path.isdir(path) else {"train": path}
-    splits = {split: read_file(file, options) for split, file in files.items()}
+    splits = {x: read_file(file, options, held_out=x != "train") for x, file in files.items()}
     return build_graph(splits, str(path), options)
 
 

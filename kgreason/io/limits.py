@@ -3,7 +3,7 @@
 from kgreason.errors import InputError
 
 MAX_LINE = 100_000
-MAX_RULE_LINE = 20_000
+MAX_RULE_LINE = 10_000
 MAX_BYTES = 2 * 2**30
 MAX_PARQUET_ROWS = 50_000_000
 # Real triples shrink 5 to 40 times. A small file may do better by chance, so it is exempt.
@@ -22,11 +22,16 @@ def too_large(source: str, limit: int) -> InputError:
     )
 
 
-def check_lines(text: str, source: str, limit: int = MAX_LINE) -> None:
-    """Raises `InputError` if a line of `text` has more than `limit` characters."""
+def long_line(text: str, limit: int = MAX_LINE) -> int | None:
+    """The number of the first line of `text` with more than `limit` characters."""
     start = 0
     while start + limit < len(text):
         if (end := text.rfind("\n", start, start + limit + 1)) < 0:
-            line = text.count("\n", 0, start) + 1
-            raise InputError(f"{source}, line {line}: longer than the limit, {limit:,} characters")
+            return text.count("\n", 0, start) + 1
         start = end + 1
+    return None
+
+
+def check_lines(text: str, source: str, limit: int = MAX_LINE) -> None:
+    if line := long_line(text, limit):
+        raise InputError(f"{source}, line {line}: longer than the limit, {limit:,} characters")

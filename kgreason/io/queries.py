@@ -1,9 +1,10 @@
 """Files of questions."""
 
 from kgreason.errors import InputError
+from kgreason.io.binary import read_bytes
 from kgreason.io.options import ReadOptions
 from kgreason.io.table import Table
-from kgreason.io.text import StrPath, error_at, read_text
+from kgreason.io.text import StrPath, decode, error_at
 
 NamedQuery = tuple[str | None, str, str | None]
 
@@ -11,7 +12,8 @@ NamedQuery = tuple[str | None, str, str | None]
 def read_queries(path: StrPath) -> list[NamedQuery]:
     """One query for each row `head⇥relation⇥tail`, in order. An entity `?` becomes None."""
     queries: list[NamedQuery] = []
-    for line, (head, relation, tail) in Table(read_text(path), str(path), ReadOptions()).rows():
+    table = Table(decode(read_bytes(path), str(path)), str(path), ReadOptions())
+    for line, (head, relation, tail) in table.rows():
         if relation == "?":
             raise error_at(str(path), line, "the relation must be given; only an entity can be '?'")
         if head == tail == "?":

@@ -10,11 +10,11 @@ from kgreason.data import NamedTriple
 from kgreason.errors import InputError
 from kgreason.io.columns import ROLES, parse_choice
 from kgreason.io.dialect import TAB, find_dialect, parse_delimiter
-from kgreason.io.escapes import from_cell
+from kgreason.io.escapes import from_cells
 from kgreason.io.layout import SAMPLE_ROWS, Place, filled, find_layout
 from kgreason.io.limits import check_lines
 from kgreason.io.options import ReadOptions
-from kgreason.io.text import clean_name, error_at, excerpt, filled_lines
+from kgreason.io.text import Decoded, clean_names, error_at, excerpt, filled_lines
 
 logger = logging.getLogger(__name__)
 
@@ -23,21 +23,21 @@ _EXCEL_HINT = re.compile(r"sep=([,;|\t])\1*\n")
 
 
 class Table:
-    """The `text` of a file that messages call `source`, with its dialect and layout found."""
+    """The `content` of a file that messages call `source`, with its dialect and layout found."""
 
-    def __init__(self, text: str, source: str, options: ReadOptions) -> None:
-        check_lines(text, source)
+    def __init__(self, content: Decoded, source: str, options: ReadOptions) -> None:
+        check_lines(text := content.opening, source)
         delimiter = None if options.delimiter is None else parse_delimiter(options.delimiter)
         if hint := _EXCEL_HINT.match(text):
             text, delimiter = "\n" + text[hint.end() :], delimiter or hint[1]
         if comment := _COMMENT.match(text):
             logger.warning("%s: %s is taken for a comment", source, excerpt(comment[0].strip()))
             text = "\n" * comment[0].count("\n") + text[comment.end() :]
-        self.text, self.source = text, source
+        self.content, self.source = content, source
 
         choice = parse_choice(options.columns)
-        content = (row for row in filled_lines(text) if row[1].strip("\t ,;|"))
-        lines = dict(islice(content, SAMPLE_ROWS))
+        used = (row for row in filled_lines(text) if row[1].strip("\t ,;|"))
+        lines = dict(islice(used, SAMPLE_ROWS))
         self.dialect = find_dialect(list(lines.values()), choice, delimiter)
         rows = ((number, self.dialect.split(line)) for number, line in lines.items())
         if not (sample := [row for row in rows if filled(row[1])]):
@@ -52,16 +52,17 @@ class Table:
         labels = tuple(layout.header[i] for i in layout.columns if i < len(layout.header))
         self._escaped = labels == ROLES and self.dialect.delimiter in ",;"
 
-    def name(self, cell: str) -> str:
-        return clean_name(from_cell(cell) if self._escaped else cell)
+    def names(self, cells: list[str]) -> list[str]:
+        return clean_names(from_cells(cells) if self._escaped else cells)
 
     def rows(self) -> Iterator[tuple[int, NamedTriple]]:
         """The line and the names of every row. Only a row with no content is skipped."""
         layout, dialect, source = self.layout, self.dialect, self.source
-        name = functools.cache(self.name)  # Also makes equal names share their memory.
+        name = functools.cache(lambda cell: self.names([cell])[0])
         head, relation, tail = layout.columns
         trim = dialect.delimiter == " " or not self._all_quoted
-        for line, cells in dialect.rows(self.text, source, layout.start, trim):
+        check_lines(self.content.text, source)
+        for line, cells in dialect.rows(self.content.text, source, layout.start, trim):
             if layout.ignores(cells):
                 continue
             if len(cells) < layout.width or filled(cells[layout.width :]):

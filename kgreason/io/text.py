@@ -4,8 +4,10 @@ import logging
 import math
 import re
 import unicodedata
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import repeat
 
 from charset_normalizer import from_bytes
 
@@ -17,17 +19,38 @@ logger = logging.getLogger(__name__)
 _ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
 # Every white space, and the invisible ones that come with pasted text.
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u2060\ufeff"
+_OPENING = 1_000_000
 _LINE = re.compile("^.*$", re.MULTILINE)
 
 
-class Decoded(NamedTuple):
-    text: str
+@dataclass(frozen=True)
+class Decoded:
+    """A file's bytes, their encoding, and their text with its own line endings."""
+
+    data: bytes
     encoding: str
+    raw: str
+
+    @cached_property
+    def text(self) -> str:
+        """The text with `\\n` between its lines."""
+        return _with_plain_lines(self.raw)
+
+    @cached_property
+    def opening(self) -> str:
+        """Enough of `text` to tell its form, with no pass over a large file."""
+        start = _with_plain_lines(self.raw[:_OPENING])
+        return start if len(self.raw) <= _OPENING else start.rpartition("\n")[0] or start
 
 
 def clean_name(text: str) -> str:
     """`text` as the readers store a name: with no space around it, and in Unicode's form NFC."""
     return unicodedata.normalize("NFC", text.strip(_SPACES))
+
+
+def clean_names(texts: Iterable[str]) -> list[str]:
+    """`clean_name` of each of `texts`, with no Python call for each."""
+    return list(map(unicodedata.normalize, repeat("NFC"), map(str.strip, texts, repeat(_SPACES))))
 
 
 def error_at(source: str, line: int, cause: str) -> InputError:
@@ -67,10 +90,13 @@ def decode(data: bytes, source: str) -> Decoded:
         raise InputError(f"{source}: this is not text in UTF-8, UTF-16 or Windows-1252")
     if reading.encoding == "cp1252":  # Nearly any bytes pass for it, damaged UTF-8 included.
         logger.warning("%s is not UTF-8, so it is read as Windows-1252", source)
+    if not text or text.isspace():
+        raise InputError(f"{source}: the file is empty")
+    return Decoded(data, _ENCODINGS[reading.encoding], text)
+
+
+def _with_plain_lines(text: str) -> str:
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     # Files that were joined end to end have a byte-order mark at each seam.
-    text = text.replace("\n\ufeff", "\n")
-    if not text or text.isspace():
-        raise InputError(f"{source}: the file is empty")
-    return Decoded(text, _ENCODINGS[reading.encoding])
+    return text.replace("\n\ufeff", "\n")

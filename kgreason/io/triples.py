@@ -42,7 +42,8 @@ def read_triples(path: StrPath, options: ReadOptions | None = None) -> list[Name
     return list(read_file(path, options or ReadOptions()).facts)
 
 
-def read_file(path: StrPath, options: ReadOptions) -> Reading:
+def read_file(path: StrPath, options: ReadOptions, *, held_out: bool = False) -> Reading:
+    """One file. That of a `held_out` split may have a header or a count, and no facts."""
     data, source = read_bytes(path), str(path)
     if data.startswith(workbook.MAGIC):
         reading = workbook.read_workbook(data, source, options)
@@ -50,13 +51,14 @@ def read_file(path: StrPath, options: ReadOptions) -> Reading:
         reading = read_frame(parquet_frame(data, source), source, options, "Parquet")
     else:
         reading = parse_text(decode(data, source), source, options)
-    check_facts(reading, source, options)
+    if len(reading.facts) or not held_out:
+        check_facts(reading, source, options)
     return reading
 
 
 def parse_text(content: Decoded, source: str, options: ReadOptions) -> Reading:
     """The facts of a text file at the path `source`. With a `delimiter`, it is a table."""
-    text = content.text
+    text = content.opening
     if options.delimiter is None:
         if looks_like_rdf(text, source):
             return read_rdf(content, source)
@@ -70,11 +72,12 @@ def parse_text(content: Decoded, source: str, options: ReadOptions) -> Reading:
                 )
         check_lines(text, source)
         if looks_like_prolog(text):
-            facts = CodedTriples.of(parse_facts(text, source))
+            check_lines(content.text, source)
+            facts = CodedTriples.of(parse_facts(content.text, source))
             return Reading(facts, f"Prolog facts, {content.encoding}")
 
-    table = Table(text, source, options)
-    columns = read_columns(table) if len(text) >= _COLUMNAR_FROM else None
+    table = Table(content, source, options)
+    columns = read_columns(table) if len(content.raw) >= _COLUMNAR_FROM else None
     return Reading(
         columns or CodedTriples.of(triple for _, triple in table.rows()),
         f"{table.dialect.name}-separated text, {content.encoding}; {table.layout.describe()}",

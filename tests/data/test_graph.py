@@ -63,3 +63,13 @@ def test_a_sparse_graph_gives_up_only_what_it_can_and_says_so(caplog):
     assert len(graph.edge_index.unique()) == graph.num_entities
     assert len(graph.valid_triples) <= 1
     assert "of the 41 facts can be held out" in caplog.text
+
+
+def test_labels_are_always_there_and_travel_with_the_graph(tmp_path):
+    assert KnowledgeGraph.from_triples(facts_of("a r b")).labels == {}
+    graph = KnowledgeGraph.from_triples(facts_of("a r b"), labels={"a": "Ann", "r": "knows"})
+    torch.save(graph, tmp_path / "graph.pt")
+    copies = graph.clone(), graph.clone().to("cpu"), graph.replace(graph.triples[:0])
+    for copy in (*copies, graph.evidence_only(), torch.load(tmp_path / "graph.pt")):
+        assert copy.labels == {"a": "Ann", "r": "knows"}
+    assert "Ann" not in repr(graph)

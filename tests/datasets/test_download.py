@@ -1,12 +1,16 @@
 import hashlib
 import http.server
+import io
+import tarfile
 import threading
+import zipfile
 
 import pytest
 
 from kgreason.datasets import DownloadError
-from kgreason.datasets.download import cache_folder, fetch
+from kgreason.datasets.download import cache_folder, fetch, read_members
 from kgreason.datasets.sources import SHA256
+from kgreason.errors import InputError
 
 FILE, CONTENT = "owner/repository/commit/train.txt", b"ann\taunt\tbob\n"
 
@@ -88,3 +92,46 @@ def test_a_cache_that_cannot_be_made(server, tmp_path, monkeypatch):
     assert cache_folder() == tmp_path / "file"
     with pytest.raises(DownloadError, match="KGREASON_HOME"):
         fetch(FILE, cache_folder())
+
+
+def make_archive(path, members):
+    if path.suffix == ".zip":
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, content in members.items():
+                archive.writestr(name, content)
+        return path
+    with tarfile.open(path, "w:gz") as archive:
+        for name, content in members.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return path
+
+
+@pytest.mark.parametrize("name", ["data.zip", "data.tar.gz"])
+def test_an_archive_writes_nothing(tmp_path, monkeypatch, name):
+    (cache := tmp_path / "cache").mkdir()
+    monkeypatch.chdir(cache)
+    members = dict.fromkeys(["train.txt", "../escaped", str(tmp_path / "absolute")], CONTENT)
+    archive = make_archive(cache / name, members)
+    assert read_members(archive, ["train.txt"]) == [CONTENT]
+    assert sorted(tmp_path.rglob("*")) == [cache, archive]
+
+
+def test_a_link_in_an_archive_is_not_followed(tmp_path):
+    (tmp_path / "private").write_text("private")
+    link = tarfile.TarInfo("train.txt")
+    link.type, link.linkname = tarfile.SYMTYPE, str(tmp_path / "private")
+    with tarfile.open(tmp_path / "data.tar.gz", "w:gz") as archive:
+        archive.addfile(link)
+    with pytest.raises(DownloadError, match="damaged or incomplete"):
+        read_members(tmp_path / "data.tar.gz", ["train.txt"])
+
+
+@pytest.mark.parametrize("name", ["data.zip", "data.tar.gz"])
+def test_an_archive_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("kgreason.io.limits.MAX_BYTES", 2**20)
+    archive = make_archive(tmp_path / name, {"train.txt": bytes(2**20 + 1)})
+    with pytest.raises(InputError, match="larger than 1 MiB"):
+        read_members(archive, ["train.txt"])
+    assert not archive.exists()

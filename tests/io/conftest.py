@@ -11,3 +11,24 @@ def write(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    """Saves sheets of rows as a workbook. A cell may be a value with its number format."""
+    import openpyxl
+
+    def workbook(name="input.xlsx", **sheets):
+        book = openpyxl.Workbook()
+        book.remove(book.active)
+        for title, rows in sheets.items():
+            sheet = book.create_sheet(title)
+            for number, row in enumerate(rows, 1):
+                for column, entry in enumerate(row, 1):
+                    value, pattern = entry if isinstance(entry, tuple) else (entry, None)
+                    cell = sheet.cell(number, column, value)
+                    cell.number_format = pattern or cell.number_format
+        book.save(tmp_path / name)
+        return tmp_path / name
+
+    return workbook

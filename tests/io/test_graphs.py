@@ -1,10 +1,14 @@
 import gzip
+import logging
+import lzma
 
+import pandas as pd
 import pytest
 import torch
 
 from kgreason.errors import InputError
-from kgreason.io import read_graph
+from kgreason.io import format_ntriples, read_graph, read_triples
+from kgreason.pipeline import open_graph
 
 
 def test_one_file_is_all_evidence_whatever_the_order_and_repeats(write):
@@ -59,3 +63,35 @@ def test_a_file_that_may_be_a_split_is_not_passed_over_in_silence(tmp_path, capl
         (tmp_path / f"{name}.txt").write_text(fact)
     assert len(read_graph(tmp_path).test_triples) == 1
     assert "'valid_triples.txt' is not read" in caplog.text
+
+
+def test_a_folder_may_mix_forms(write, workbook, tmp_path):
+    workbook("train.xlsx", Facts=[["a", "r", 7], [7, "r", "c"]])
+    pd.DataFrame([("a", "r", "c")], columns=list("xyz")).to_parquet(tmp_path / "dev.parquet")
+    write(lzma.compress(format_ntriples([("c", "r", "7")]).encode()), "test.nt.xz")
+    graph = read_graph(tmp_path)
+    assert graph.entity_names == ["7", "a", "c"]
+    assert (graph.valid_triples.tolist(), graph.test_triples.tolist()) == ([[1, 0, 2]], [[2, 0, 0]])
+
+
+def test_one_line_says_what_was_read(write, caplog):
+    caplog.set_level(logging.INFO)
+    path = write("Famille;;\nObject;Predicate;Subject\nLéa;r;Zoë\nLéa ;r;Zoë\n".encode("utf-16"))
+    open_graph(path)
+    assert caplog.messages == [
+        f"read {path}: semicolon-separated text, UTF-16; head, relation, tail in columns "
+        "'Subject', 'Predicate', 'Object'; title 'Famille' skipped; 1 facts, 1 repeats"
+    ]
+
+
+def test_names_that_differ_only_in_case_are_kept_apart_and_reported(write, caplog):
+    graph = read_graph(write("Ann\tknows\tann\nbob\tKnows\tknows\n"))
+    assert (graph.num_entities, graph.num_relations) == (4, 2)
+    (warning,) = caplog.messages
+    assert warning.endswith("letter case are kept apart: 'Ann' and 'ann'; 'Knows' and 'knows'")
+
+
+def test_a_second_file_takes_the_ids_of_the_first(write):
+    graph = read_graph(write("b\tr\tc\n"))
+    extended, ids = graph.encode(read_triples(write("c\tr\ta\n")))
+    assert (ids.tolist(), extended.unseen_entities) == ([[1, 0, 2]], ["a"])

@@ -1,3 +1,4 @@
+import bz2
 import gzip
 
 import pytest
@@ -19,6 +20,8 @@ SAME_FACTS = {
     "trailing tabs": TSV.replace("\n", "\t\t\n"),
     "decomposed accents": TSV.replace("é", "e\u0301"),
     "gzip": gzip.compress(TSV.encode(), mtime=0),
+    "bzip2": bz2.compress(TSV.encode()),
+    "invisible spaces": TSV.replace("\t", "\u200b\t\u202f"),
     "utf-8 with a mark": (HEADER + TSV).encode("utf-8-sig"),
     "utf-16": (HEADER + TSV).encode("utf-16"),
     "utf-16 big-endian": ("\ufeff" + TSV).encode("utf-16-be"),

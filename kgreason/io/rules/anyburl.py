@@ -33,7 +33,9 @@ def _rule(line: str) -> Rule:
 
 
 def _atom(text: str) -> Atom:
-    found = next(filter(None, (pattern.fullmatch(text) for pattern in _ATOMS)), None)
+    # With no closing bracket, the patterns would try every split before they fail.
+    matches = (pattern.fullmatch(text) for pattern in _ATOMS if text.endswith(")"))
+    found = next(filter(None, matches), None)
     # An atom inside a name is a sign of a lost comma or bracket.
     if not found or re.search(r"\([A-Z],|,[A-Z]\)", "\n".join(found.groups())):
         raise InputError(f"expected an atom such as 'relation(X,Y)', found {excerpt(text)}")

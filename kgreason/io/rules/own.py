@@ -7,7 +7,7 @@ from itertools import count
 from kgreason.errors import InputError
 from kgreason.io.prolog import Scanner
 from kgreason.io.rules.syntax import check_length, number, with_prolog_variables
-from kgreason.logic import Atom, Rule, Term, Variable
+from kgreason.logic import MAX_BODY_ATOMS, Atom, Rule, Term, Variable
 
 _WEIGHT = re.compile(r"""([^\s:()'"%]*)\s*::""")
 _DIRECTIVE = re.compile(r"distinct_variables\s*\(\s*(true|false)\s*\)\s*\.")
@@ -37,6 +37,10 @@ def _rule(scanner: Scanner, distinct: bool) -> Rule:
     head = scanner.atom(term)
     body: list[Atom] = []
     while scanner.accept("," if body else ":-"):
+        if len(body) > MAX_BODY_ATOMS:
+            raise scanner.error(
+                f"the body has over {len(body)} atoms; the limit is {MAX_BODY_ATOMS}"
+            )
         body.append(scanner.atom(term))
     scanner.expect(".", "at the end of the rule")
     try:

@@ -39,14 +39,16 @@ def parse_lines(text: str, source: str, parse: Callable[[str], Rule | None]) -> 
 
 def split_atoms(text: str) -> list[str]:
     """Splits `r(a,b), s(b,c)` between its atoms. Names may hold commas and paired brackets."""
-    atoms: list[str] = []
+    atoms: list[list[str]] = []
+    depth, closed = 0, True
     for piece in text.split(",") if text.strip() else ():
-        last = atoms[-1].rstrip() if atoms else ")"
-        if last.endswith(")") and last.count("(") <= last.count(")"):
-            atoms.append(piece)
-        else:
-            atoms[-1] += "," + piece
-    return [atom.strip() for atom in atoms]
+        if closed:
+            atoms.append([])
+            depth = 0
+        atoms[-1].append(piece)
+        depth += piece.count("(") - piece.count(")")
+        closed = depth <= 0 and piece.rstrip().endswith(")")
+    return [",".join(pieces).strip() for pieces in atoms]
 
 
 def with_prolog_variables(rule: Rule) -> Rule:

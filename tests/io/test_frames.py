@@ -1,0 +1,69 @@
+import datetime as dt
+import sys
+
+import pandas as pd
+import pytest
+
+from kgreason.errors import InputError
+from kgreason.io import ReadOptions, convert_graph, read_triples
+
+
+@pytest.fixture(params=["frame", "parquet"])
+def read(request, tmp_path):
+    def read(frame, **options):
+        if request.param == "frame":
+            graph = convert_graph(frame, ReadOptions(**options))
+            return sorted(graph.named(graph.triples))
+        frame.to_parquet(tmp_path / "facts")
+        return sorted(read_triples(tmp_path / "facts", ReadOptions(**options)))
+
+    return read
+
+
+def test_columns_are_found_as_in_text(read):
+    frame = pd.DataFrame({"w": [1, 2], "Object": ["NA", " b"], "subject": ["007", "7"]})
+    frame["predicate"] = pd.Categorical(["r", "r"], categories=["unused", "r"])
+    facts = [("007", "r", "NA"), ("7", "r", "b")]
+    assert read(frame.set_axis([10, 5])) == facts
+    assert read(frame.set_axis(list("wxyz"), axis=1), columns="y,z,x") == facts
+    assert read(frame.set_axis(list("wxyz"), axis=1), columns="3,4,2") == facts
+    assert read(pd.DataFrame(facts, columns=list("xyz"))) == facts
+
+
+def test_numbers_and_dates_are_names(read):
+    days = [dt.datetime(2024, 3, 7), dt.datetime(2024, 3, 7, 9)]
+    frame = pd.DataFrame({"head": [2**60 + 1, 7], "relation": days, "tail": [7.0, 0.5]})
+    assert read(frame) == [(str(2**60 + 1), "2024-03-07", "7"), ("7", "2024-03-07 09:00:00", "0.5")]
+
+
+def test_an_empty_row_is_skipped(read):
+    assert read(pd.DataFrame([[None] * 3, list("arb")], columns=list("xyz"))) == [("a", "r", "b")]
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"head": ["a", "b"], "relation": "r", "tail": ["b", None]}, "row 2: the tail is empty"),
+        ({"head": ["a"], "relation": "r", "tail": [["b", "c"]]}, "holds a list"),
+        ({"source": ["a"], "target": "b", "kind": "r"}, "no column 'relation'.*--columns"),
+        (dict.fromkeys("wxyz", ("a",)), "4 columns, 'w, x, y, z'; use --columns"),
+        (dict.fromkeys("xy", ("a",)), "column 3 is needed"),
+        (dict.fromkeys("xyz", ()), "holds no facts"),
+    ],
+)
+def test_a_fault_is_named(read, columns, message):
+    with pytest.raises(InputError, match=message):
+        read(pd.DataFrame(columns))
+
+
+def test_parquet_with_too_many_rows(tmp_path, monkeypatch):
+    pd.DataFrame([list("arb")] * 3, columns=list("xyz")).to_parquet(tmp_path / "facts")
+    monkeypatch.setattr("kgreason.io.frames.MAX_PARQUET_ROWS", 2)
+    with pytest.raises(InputError, match="more rows than the limit, 2"):
+        read_triples(tmp_path / "facts")
+
+
+def test_the_missing_extra_is_named(write, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    with pytest.raises(InputError, match=r'pyarrow.*pip install "kgreason\[parquet\]"'):
+        read_triples(write(b"PAR1\x15\x04"))
