@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import networkx
 
 from kgreason.logic.atom import Atom
+from kgreason.logic.diagram import proof_html, standalone
 from kgreason.logic.rule import Rule
 
 
@@ -106,6 +107,9 @@ class Proof:
 
     def __str__(self) -> str:
         return "\n".join(self._lines())
+
+    def _repr_html_(self) -> str:
+        return standalone(proof_html(self, {}))
 
     def _lines(self) -> list[str]:
         if self.kind == "fact":

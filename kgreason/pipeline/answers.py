@@ -2,14 +2,38 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import torch
 
 from kgreason.data import FactIndex, Queries
 from kgreason.discovery import Calibration, Candidates, Curve, best_candidates, unproved_guesses
 from kgreason.logic import Proof
+from kgreason.logic.diagram import card_html, standalone
+from kgreason.logic.markup import name_html
 from kgreason.models import LinkPredictor, Teacher
+
+_MOST_DRAWN = 50
+
+
+class _Drawable(Protocol):
+    def to_html(self) -> str: ...
+
+
+_Result = TypeVar("_Result", bound=_Drawable)
+
+
+class Results(list[_Result]):
+    """A list of answers or findings, which a notebook displays as drawings."""
+
+    def __getitem__(self, key: Any) -> Any:
+        found = super().__getitem__(key)
+        return Results(found) if isinstance(key, slice) else found
+
+    def _repr_html_(self) -> str:
+        cards = "".join(result.to_html() for result in self[:_MOST_DRAWN]) or "Nothing was found."
+        rest = f"… and {len(self) - _MOST_DRAWN:,} more." if len(self) > _MOST_DRAWN else ""
+        return standalone(f'<div class="kg-list">{cards}</div>{rest}')
 
 
 @dataclass(frozen=True)
@@ -43,6 +67,20 @@ class Answer:
         mark = {"fallback": True} if self.fallback else {}
         return data | label | {"proofs": [proof.to_json() for proof in self.proofs]} | mark
 
+    def to_html(self) -> str:
+        """The answer with its proofs drawn, for the styles of `kgreason.logic.diagram`."""
+        return card_html(
+            name_html(self.entity, self.labels),
+            self.probability,
+            "" if self.fallback else f"score {self.score:.4f}",
+            self.proofs,
+            self.labels,
+            warning="NO PROOF: the teacher's guess" * self.fallback,
+        )
+
+    def _repr_html_(self) -> str:
+        return standalone(self.to_html())
+
 
 @dataclass(frozen=True)
 class Answerer:
@@ -62,7 +100,7 @@ class Answerer:
         A query whose `tail` is not −1 asks about that answer alone, whether it is known or not.
         """
         (head, rel, tail, _), graph, curves = queries, self.model.graph, self.calibration
-        answers: list[list[Answer]] = [[] for _ in range(len(head))]
+        answers: list[list[Answer]] = [Results() for _ in range(len(head))]
 
         def append(found: Candidates, curve: Curve | None, *, guessed: bool) -> None:
             found = found.where((tail[found.row] < 0) | (tail[found.row] == found.entity))
@@ -87,7 +125,7 @@ class Answerer:
         for row in (fact >= 0).nonzero()[:, 0].tolist():
             proof = Proof(graph.atom(*self.index.triples[fact[row]].tolist()), "fact", 1.0)
             name = graph.entity_names[int(tail[row])]
-            answers[row] = [Answer(name, 1.0, 1.0, [proof][:proofs], labels=self.labels)]
+            answers[row][:] = [Answer(name, 1.0, 1.0, [proof][:proofs], labels=self.labels)]
         return answers
 
     def explain(self, queries: Queries, top: int) -> list[list[Proof]]:

@@ -6,8 +6,10 @@ from typing import Any
 
 from kgreason.data import NamedTriple, Queries
 from kgreason.discovery import Doubts, Suggested
-from kgreason.logic import Proof
-from kgreason.pipeline.answers import Answerer
+from kgreason.logic import Atom, Proof
+from kgreason.logic.diagram import card_html, standalone
+from kgreason.logic.markup import atom_html
+from kgreason.pipeline.answers import Answerer, Results
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,17 @@ class Finding:
             {"fact": list(self.fact)} | labels | {"probability": self.probability, "proofs": proofs}
         )
 
+    def to_html(self) -> str:
+        """The fact with its proofs drawn, for the styles of `kgreason.logic.diagram`."""
+        return self._card()
+
+    def _repr_html_(self) -> str:
+        return standalone(self.to_html())
+
+    def _card(self, note: str = "", footer: str = "") -> str:
+        title = atom_html(Atom(*self.fact), self.labels)
+        return card_html(title, self.probability, note, self.proofs, self.labels, footer=footer)
+
 
 @dataclass(frozen=True)
 class Suggestion(Finding):
@@ -46,6 +59,9 @@ class Suggestion(Finding):
 
     def to_json(self) -> dict[str, Any]:
         return super().to_json() | {"score": self.score}
+
+    def to_html(self) -> str:
+        return self._card(f"score {self.score:.4f}" if self.probability is None else "")
 
 
 @dataclass(frozen=True)
@@ -66,6 +82,10 @@ class Suspect(Finding):
             "rival": self.rival and self.rival.to_json(),
         }
 
+    def to_html(self) -> str:
+        rival = "" if self.rival is None else self.rival._card("could take its place")
+        return self._card(f"doubt {self.doubt:.2f}", rival)
+
 
 def suggestions(answerer: Answerer, found: Suggested, proofs: int) -> list[Suggestion]:
     graph, size = answerer.model.graph, len(found.triples)
@@ -77,7 +97,7 @@ def suggestions(answerer: Answerer, found: Suggested, proofs: int) -> list[Sugge
         [answerer.labels] * size,
         found.score.tolist(),
     )
-    return [Suggestion(*row) for row in zip(*columns, strict=True)]
+    return Results(Suggestion(*row) for row in zip(*columns, strict=True))
 
 
 def suspects(answerer: Answerer, found: Doubts, proofs: int) -> list[Suspect]:
@@ -90,7 +110,7 @@ def suspects(answerer: Answerer, found: Doubts, proofs: int) -> list[Suspect]:
     contested = found.rival.tail >= 0
     rivals = iter(findings(found.rival.select(contested), found.rival_support[contested].tolist()))
     columns = findings(found.fact, found.support.tolist()), found.doubt.tolist(), contested.tolist()
-    return [
+    return Results(
         Suspect(*own, doubt, Finding(*next(rivals)) if has_rival else None)  # type: ignore[call-arg]
         for own, doubt, has_rival in zip(*columns, strict=True)
-    ]
+    )

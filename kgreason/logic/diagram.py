@@ -1,0 +1,124 @@
+"""Proofs drawn in HTML, with no script, for notebooks and the report.
+
+The browser lays the boxes out, so long names wrap and every writing system finds its font.
+"""
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+from html import escape
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+from kgreason.logic.atom import Atom, Term
+from kgreason.logic.chain import Step, chain_between
+from kgreason.logic.markup import atom_html, name_html, percent, rule_html, visible
+
+if TYPE_CHECKING:
+    from kgreason.logic.proof import Proof
+
+_MOST_LINKS_ACROSS = 3
+
+
+@cache
+def stylesheet() -> str:
+    return files("kgreason.logic").joinpath("diagram.css").read_text("utf-8")
+
+
+def standalone(html: str) -> str:
+    """`html` with its styles, as a notebook needs it."""
+    # The two classes keep MathJax 2 and 3 from reading `$…$` in a name as a formula.
+    return (
+        f'<style>{stylesheet()}</style><div class="kg tex2jax_ignore mathjax_ignore">{html}</div>'
+    )
+
+
+def card_html(
+    title: str,
+    probability: float | None,
+    note: str,
+    proofs: Iterable["Proof"],
+    labels: Mapping[str, str],
+    *,
+    warning: str = "",
+    footer: str = "",
+) -> str:
+    """A claim above its proofs. `title` and `footer` are HTML; `note` and `warning` are text."""
+    chance = (
+        ""
+        if probability is None
+        else f'<span class="kg-chance"><b>{escape(percent(probability))}</b> likely</span>'
+    )
+    return (
+        f'<div class="kg-card"><div class="kg-claim"><span class="kg-title">{title}</span> '
+        f"{_span('kg-note', note)} {chance}</div>{_span('kg-warning', warning)}"
+        f"{''.join(proof_html(proof, labels) for proof in proofs)}{footer}</div>"
+    )
+
+
+def proof_html(proof: "Proof", labels: Mapping[str, str]) -> str:
+    """Each step as the facts that it rests on, spanned by an arrow for what they prove."""
+    if not proof.children:
+        return f'<div class="kg-proof">{_single(proof, labels)}</div>'
+    below = "".join(
+        f'<div class="kg-below"><div class="kg-why">Why {atom_html(child.atom, labels)}:</div>'
+        f"{proof_html(child, labels)}</div>"
+        for child in proof.children
+        if child.children
+    )
+    return f'<div class="kg-proof">{_step(proof, labels)}{_caption(proof, labels)}{below}</div>'
+
+
+def _step(proof: "Proof", labels: Mapping[str, str]) -> str:
+    start, relation, end = proof.atom
+    children = {child.atom: child for child in proof.children}
+    steps = chain_between(start, end, [child.atom for child in proof.children])
+    if steps is None:
+        premises = "".join(_single(child, labels) for child in proof.children)
+        return f'{_single(proof, labels)}<div class="kg-why">because</div>{premises}'
+    walk = _node(start, labels)
+    for step in steps:
+        head, tail = (step.to, start) if step.inverted else (start, step.to)
+        walk += _link(children[Atom(head, step.relation, tail)], step, labels)
+        start = step.to
+    return (
+        f'<div class="kg-chain{" kg-across" * (len(steps) <= _MOST_LINKS_ACROSS)}">'
+        f'<div class="kg-span"><span class="kg-label">{name_html(relation, labels)}</span></div>'
+        f'<div class="kg-walk">{walk}</div></div>'
+    )
+
+
+def _single(proof: "Proof", labels: Mapping[str, str]) -> str:
+    head, relation, tail = proof.atom
+    walk = _node(head, labels) + _link(proof, Step(relation, False, tail), labels)
+    return f'<div class="kg-chain kg-across"><div class="kg-walk">{walk}</div></div>'
+
+
+def _node(term: Term, labels: Mapping[str, str]) -> str:
+    return f' <span class="kg-node">{name_html(term, labels)}</span> '
+
+
+def _link(proof: "Proof", step: Step, labels: Mapping[str, str]) -> str:
+    """The arrow of `proof`, and the entity that it reaches."""
+    kind = {"fact": "kg-fact", "assumed": "kg-assumed"}.get(proof.kind, "kg-proved")
+    mark = f"ASSUMED, not in the graph ({proof.score:.2f})" if proof.kind == "assumed" else ""
+    # The glyph is for screen readers, and for viewers that strip the styles.
+    return (
+        f'<span class="kg-link {kind}{" kg-back" * step.inverted}">'
+        f'<span class="kg-label">{name_html(step.relation, labels)}</span> '
+        f'<span class="kg-arrow">{"←" if step.inverted else "→"}</span>'
+        f"{_span('kg-mark', mark)}</span>{_node(step.to, labels)}"
+    )
+
+
+def _caption(proof: "Proof", labels: Mapping[str, str]) -> str:
+    if proof.rule is None:
+        reason = escape(f"By {proof.reason}")
+    else:
+        reason = f"Rule: {rule_html(proof.rule, labels)}"
+    formula = f"<br>Learned: <code>{escape(visible(proof.formula))}</code>" if proof.formula else ""
+    strength = _span("kg-clause", f"· strength {proof.score:.3f}")
+    return f'<div class="kg-caption">{reason} {strength}{formula}</div>'
+
+
+def _span(kind: str, text: str) -> str:
+    return f'<span class="{kind}">{escape(text)}</span>' if text else ""
