@@ -8,17 +8,21 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.text import Text
+from matplotlib.textpath import text_to_path
 
 from kgreason.errors import InputError
 from kgreason.io.atomic import write_output
 from kgreason.io.text import StrPath
 from kgreason.logic import Proof
+from kgreason.logic.markup import shortened
+from kgreason.viz.fonts import font_families, in_reading_order
 
 FORMATS = (".png", ".svg", ".pdf")
 
-# In inches; the text is monospaced, so its size is known before it is drawn.
-_CHARACTER, _LINE, _GAP = 0.0753, 0.17, 0.4
+# In inches.
+_LINE, _GAP = 0.17, 0.4
 _LONGEST_LINE = 100
 _MOST_PIXELS = 20_000
 _STYLES = {
@@ -40,7 +44,7 @@ class _Subtree:
 
     def __post_init__(self) -> None:
         self.children_width: float = sum(child.width for child in self.children)
-        own = _CHARACTER * max(map(len, self.atom + self.reason)) + _GAP
+        own = max(map(_width, self.atom + self.reason)) + _GAP
         self.width: float = max(own, self.children_width)
         self.own_height: float = _LINE * len(self.atom + self.reason) + _GAP * (
             1 + bool(self.reason)
@@ -53,7 +57,8 @@ def draw_proof(proof: Proof, path: StrPath | None = None) -> Figure:
 
     Facts are green, proved atoms blue, and assumed atoms amber with a dashed edge.
     """
-    tree = _measure(proof)
+    names = {part for step in proof.walk() for part in step.atom if isinstance(part, str)}
+    tree = _measure(proof.labelled({name: shortened(name) for name in names}))
     figure = Figure((tree.width, tree.height), dpi=min(150, _MOST_PIXELS / tree.width))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, tree.width), ylim=(tree.height, 0))
     axes.set_axis_off()
@@ -86,7 +91,16 @@ def _measure(proof: Proof) -> _Subtree:
 
 
 def _lines(text: str) -> list[str]:
-    return wrap(text, _LONGEST_LINE, break_on_hyphens=False)
+    return list(map(in_reading_order, wrap(text, _LONGEST_LINE, break_on_hyphens=False)))
+
+
+def _font(text: str) -> FontProperties:
+    return FontProperties(family=font_families(text, "monospace"), size=9)
+
+
+def _width(line: str) -> float:
+    """In inches."""
+    return text_to_path.get_text_width_height_descent(line, _font(line), ismath=False)[0] / 72
 
 
 def _place(axes: Axes, tree: _Subtree, x: float, y: float) -> Text:
@@ -94,9 +108,10 @@ def _place(axes: Axes, tree: _Subtree, x: float, y: float) -> Text:
 
     def box(lines: list[str], y: float, style: dict[str, str]) -> Text:
         frame = {"boxstyle": "round,pad=0.45"} | style
-        font = {"family": "monospace", "size": 9}
         text = "\n".join(lines)
-        return axes.text(x, y, text, font, ha="center", va="top", bbox=frame, parse_math=False)
+        return axes.text(
+            x, y, text, font=_font(text), ha="center", va="top", bbox=frame, parse_math=False
+        )
 
     def arrow(start: Text, end: Text) -> None:
         style = {"arrowstyle": "-|>", "color": "#555555", "shrinkA": 0, "shrinkB": 1}

@@ -1,6 +1,8 @@
 """The plots of the SCE paper. Each returns its figure, and saves it if it is given a `path`."""
 
 from collections.abc import Mapping, Sequence
+from textwrap import fill
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +18,7 @@ from kgreason.models import LinkPredictor
 from kgreason.models.walker import Paths, SemanticConsistency, Walker, paths_of
 from kgreason.training import Epoch
 from kgreason.viz.drawing import save_figure
+from kgreason.viz.fonts import font_families, in_reading_order
 
 _TERMS = {
     "lrs": "Local relation similarity",
@@ -24,7 +27,7 @@ _TERMS = {
     "gec": "Global entity closeness",
     "sc": "Semantic consistency",
 }
-_LEVELS = (0.0, 0.5, 1.0)
+_LEVELS = {0.0: "tab:orange", 0.5: "tab:green", 1.0: "tab:blue"}
 
 
 def plot_curves(histories: Mapping[str, Sequence[Epoch]], path: StrPath | None = None) -> Figure:
@@ -53,15 +56,16 @@ def plot_consistency(
     for column, (name, title) in enumerate(_TERMS.items(), start=1):
         axes = figure.add_subplot(1, len(_TERMS), column, title=title, xlim=(0, 1))
         values = getattr(terms, name).nanmean(dim=1).clamp(0, 1).cpu().numpy()
-        for number, score in enumerate(_LEVELS):
+        for score, color in _LEVELS.items():
             if len(chosen := values[(level == score) & ~np.isnan(values)]):
-                style = {"color": f"C{number}", "label": f"score {score:g} ({len(chosen)} paths)"}
+                style = {"color": color, "label": f"score {score:g} ({len(chosen)} paths)"}
                 share = np.full(len(chosen), 1 / len(chosen))
                 axes.hist(chosen, bins=20, range=(0, 1), weights=share, alpha=0.5, **style)  # type: ignore
                 axes.axvline(chosen.mean(), color=style["color"], linestyle="--")
     figure.axes[0].set_ylabel("Share of the level's paths")
-    if figure.axes[-1].has_data():
-        figure.axes[-1].legend(fontsize="small")
+    handles, labels = figure.axes[-1].get_legend_handles_labels()
+    if handles:
+        figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False)
     return save_figure(figure, path)
 
 
@@ -81,16 +85,20 @@ def plot_relations(
         left, spread, _ = np.linalg.svd(vectors - vectors.mean(axis=0), full_matrices=False)
         points = np.pad(left * spread, ((0, 0), (0, 1)))[:, :2]
         axes = figure.add_subplot(1, len(proofs), column, xlabel="PC 1", ylabel="PC 2")
-        axes.set_title(f"{proof.atom}\nby {proof.reason}", fontsize="small", parse_math=False)
+        title = in_reading_order(f"{fill(str(proof.atom), 60)}\nby {proof.reason}")
+        axes.set_title(title, fontsize="small", **_as_text(title))
         axes.plot(*points[:-1].T, marker="o")
         axes.plot(*points[-1], marker="*", markersize=14)
         axes.margins(0.3)
         axes.set_aspect("equal", adjustable="datalim")
         for number, (point, relation) in enumerate(zip(points, ids, strict=True), start=1):
             label = f"{'query' if number == len(ids) else number}: {names[relation]}"
-            lift = 8 + 11 * ids[: number - 1].count(relation)
-            where = {"xytext": (0, lift), "textcoords": "offset points", "ha": "center"}
-            axes.annotate(label, point, parse_math=False, **where)  # type: ignore
+            lift = 9 + 13 * ids[: number - 1].count(relation)
+            # A label leans towards the middle, and so stays inside its frame.
+            side = "left" if point[0] < 0 else "right"
+            backing = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.5}
+            style = _as_text(label) | {"ha": side, "bbox": backing}
+            axes.annotate(label, point, (0, lift), textcoords="offset points", **style)
     return save_figure(figure, path)
 
 
@@ -104,4 +112,8 @@ def _read(walker: LinkPredictor, proofs: Sequence[Proof]) -> tuple[SemanticConsi
 
 def _legend(axes: Axes, labels: list[str]) -> None:
     for text in axes.legend(axes.lines, labels).get_texts():
-        text.set_parse_math(False)
+        text.set(**_as_text(text.get_text()))
+
+
+def _as_text(text: str) -> dict[str, Any]:
+    return {"family": font_families(text, "sans-serif"), "parse_math": False}

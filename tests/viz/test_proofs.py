@@ -7,6 +7,7 @@ from kgreason.data import KnowledgeGraph
 from kgreason.errors import InputError
 from kgreason.logic import Atom, Proof
 from kgreason.viz import draw_proof, to_explanation
+from kgreason.viz.fonts import font_families
 from tests.oracles import facts_of, rules_of
 
 (RULE,) = rules_of("r(X,Y) :- r(X,A), r(A,Y).")
@@ -35,6 +36,22 @@ def test_every_step_has_a_box_of_its_own_inside_the_figure(tmp_path):
     assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
     assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
     assert "<b>" not in (tmp_path / "proof.svg").read_text()
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")
+def test_wide_and_long_names_fit_their_figure():
+    wide, long = "山田太郎" * 8, "w" * 5000
+    figure = draw_proof(step(wide, long, step(wide, "שרה"), step("שרה", long)))
+    FigureCanvasAgg(figure).draw()
+    boxes = [t.get_bbox_patch().get_window_extent() for t in figure.axes[0].texts if t.get_text()]
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+    assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
+    assert figure.get_figheight() < 4
+
+
+def test_a_font_is_added_only_for_characters_that_the_first_lacks():
+    assert font_families("Zoë", "monospace") == ["monospace"]
+    assert len(font_families("Zoë שרה", "monospace")) == 2
 
 
 def test_an_unknown_format_is_refused(tmp_path):
