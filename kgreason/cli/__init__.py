@@ -9,6 +9,7 @@ from typer import Typer
 from kgreason.cli.asking import evaluate, predict, rules
 from kgreason.cli.building import add, datasets, demo, fit, mine
 from kgreason.cli.discovering import audit, suggest
+from kgreason.cli.reporting import report
 from kgreason.cli.text import inert
 from kgreason.errors import InputError
 
@@ -19,7 +20,7 @@ app = Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, fit, predict, suggest, audit, add, evaluate, mine, rules, datasets):
+for command in (demo, fit, predict, suggest, audit, report, add, evaluate, mine, rules, datasets):
     app.command()(command)
 
 

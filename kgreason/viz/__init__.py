@@ -1,14 +1,17 @@
-"""Proofs as drawings and as PyG explanations, and plots."""
+"""The HTML report, proofs as drawings and as PyG explanations, and plots."""
 
 from kgreason.viz.drawing import draw_proof, drawing_format
 from kgreason.viz.explanation import to_explanation
 from kgreason.viz.plots import plot_consistency, plot_curves, plot_relations
+from kgreason.viz.report import check_report_destination, write_report
 
 __all__ = [
+    "check_report_destination",
     "draw_proof",
     "drawing_format",
     "plot_consistency",
     "plot_curves",
     "plot_relations",
     "to_explanation",
+    "write_report",
 ]

@@ -1,0 +1,33 @@
+"""The command that writes the HTML report."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from kgreason.cli import text
+from kgreason.cli.arguments import Device, Folder, open_reasoner
+from kgreason.cli.discovering import Budget
+
+
+def report(
+    folder: Folder,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Where to write it.  [default: DIR/report.html]")
+    ] = None,
+    title: Annotated[
+        str | None, Option(metavar="TEXT", help="The page's heading.  [default: DIR's name]")
+    ] = None,
+    top: Annotated[int, Option(metavar="K", min=1, help="How many suggestions to draw.")] = 20,
+    budget: Budget = 500_000,
+    device: Device = None,
+) -> None:
+    """Write one offline HTML page: suggestions with drawn proofs, metrics and rules."""
+    from kgreason import viz
+
+    if out is not None:
+        viz.check_report_destination(out)
+    reasoner = open_reasoner(folder, device)
+    out = out or folder / "report.html"
+    viz.write_report(reasoner, out, title=title or folder.resolve().name, top=top, budget=budget)
+    print(f"report in {text.inert(str(out))}")

@@ -1,0 +1,151 @@
+"""One offline HTML page about a reasoner, for a reader who knows the data but not the field."""
+
+import hashlib
+import logging
+import os
+from base64 import b64encode
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from kgreason.errors import InputError
+from kgreason.evaluation import Metrics
+from kgreason.io.atomic import check_writable, write_output
+from kgreason.io.text import StrPath
+from kgreason.logic import markup
+from kgreason.logic.diagram import stylesheet
+from kgreason.models.students import Student
+from kgreason.models.walker import Walker
+from kgreason.nn import GatedConv
+from kgreason.pipeline import Reasoner
+from kgreason.pipeline.reasoner import SUGGESTION_BUDGET
+from kgreason.viz.charts import reliability_chart, training_charts
+from kgreason.viz.rule_table import PAGE_SIZE, RuleTable
+
+logger = logging.getLogger(__name__)
+
+_SIGNATURE = b"<!doctype html><!-- kgreason report -->"
+
+_Figure = TypeVar("_Figure")
+
+
+class _Relation(NamedTuple):
+    name: str
+    facts: int
+    metrics: Metrics | None
+
+
+def write_report(
+    reasoner: Reasoner,
+    path: StrPath,
+    *,
+    title: str | None = None,
+    top: int = 20,
+    budget: int = SUGGESTION_BUDGET,
+    progress: bool = True,
+) -> None:
+    """Writes the suggestions, metrics, calibration, rules and training of `reasoner` as one page.
+
+    It replaces an earlier report at `path`, and refuses any other file.
+
+    Args:
+        title: the page's heading.
+        top: how many suggestions to draw.
+        budget: the most queries to ask for them, as in `Reasoner.suggest`.
+    """
+    check_report_destination(path)
+    suggestions = reasoner.suggest(top=top, budget=budget, progress=progress)
+    graph = reasoner.evidence
+    page = _render(
+        reasoner,
+        title=markup.displayed(title or "Knowledge graph report"),
+        suggestions=[Markup(suggestion.to_html()) for suggestion in suggestions],
+        has_assumed=any(
+            step.kind == "assumed" for s in suggestions for p in s.proofs for step in p.walk()
+        ),
+        searched_all=graph.num_entities * graph.num_relations <= budget,
+        **_contents(reasoner),
+    )
+    check_report_destination(path)  # The search may have taken minutes.
+    write_output(path, _SIGNATURE + b"\n" + page.encode())
+
+
+def check_report_destination(path: StrPath) -> None:
+    """Raises `InputError` unless `write_report` may write to `path`."""
+    if os.path.isdir(path):
+        raise InputError(f"{path}: this is a folder; name a file, such as report.html")
+    if os.path.isfile(path) and os.path.getsize(path) and not _is_report(path):
+        raise InputError(f"{path}: this is no kgreason report, so it will not be overwritten")
+    if os.path.isfile(path) or not os.path.exists(path):
+        check_writable(Path(os.path.realpath(path)).parent, path)
+
+
+def _is_report(path: StrPath) -> bool:
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read(len(_SIGNATURE)) == _SIGNATURE
+    return False
+
+
+def _contents(reasoner: Reasoner) -> dict[str, Any]:
+    graph, model = reasoner.evidence, reasoner.model
+    metrics = _if_measurable("metrics", reasoner.evaluate)
+    reliability = _if_measurable("calibration", reasoner.reliability)
+    by_relation = metrics.by_relation if metrics else {}
+    counts = graph.edge_type.bincount(minlength=graph.num_relations).tolist()
+    facts = dict.fromkeys(by_relation, 0) | dict(zip(graph.relation_names, counts, strict=True))
+    relations = [_Relation(name, count, by_relation.get(name)) for name, count in facts.items()]
+    histories = {"model": reasoner.history, "teacher": reasoner.teacher_history}
+    is_student = isinstance(model, Student)
+    return {
+        "graph": graph,
+        "split": reasoner.trained_on,
+        "has_test": len(reasoner.graph.test_triples) > 0,
+        "model": reasoner.name,
+        "kind": "student" if is_student else "walker" if isinstance(model, Walker) else "embedding",
+        "reads_embeddings": isinstance(model, Student) and not isinstance(model.layer, GatedConv),
+        "metrics": metrics,
+        "relations": sorted(relations, key=lambda relation: -relation.facts),
+        "reliability": reliability,
+        "reliability_chart": reliability and reliability_chart(reliability),
+        "rules": RuleTable(reasoner.rules() if is_student else [], reasoner.labels),
+        "page_size": PAGE_SIZE,
+        "curves": {name: training_charts(epochs) for name, epochs in histories.items() if epochs},
+    }
+
+
+def _if_measurable(name: str, measure: Callable[[], _Figure]) -> _Figure | None:
+    """A small graph may have no facts to measure on, and still gets the rest of its report."""
+    try:
+        return measure()
+    except InputError as error:
+        logger.warning("the report has no %s: %s", name, error)
+        return None
+
+
+def _render(reasoner: Reasoner, **contents: Any) -> str:
+    folder = files("kgreason.viz") / "templates"
+    style = stylesheet() + (folder / "report.css").read_text("utf-8")
+    script = (folder / "rules.js").read_text("utf-8")
+    pages = Environment(
+        loader=PackageLoader("kgreason.viz"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    pages.filters.update(
+        name=lambda name: Markup(markup.name_html(name, reasoner.labels)),
+        rule=lambda rule: Markup(markup.rule_html(rule, reasoner.labels)),
+        percent=markup.percent,
+        share=lambda share: markup.percent(share) if share else "0%",
+        number=lambda value, digits=0: f"{value:,.{digits}f}",
+        digest=lambda text: "sha256-" + b64encode(hashlib.sha256(text.encode()).digest()).decode(),
+    )
+    template = pages.get_template("report.html")
+    return template.render(style=Markup(style), script=Markup(script), **contents)
