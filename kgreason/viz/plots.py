@@ -97,8 +97,8 @@ def plot_relations(
             # A label leans towards the middle, and so stays inside its frame.
             side = "left" if point[0] < 0 else "right"
             backing = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.5}
-            style = _as_text(label) | {"ha": side, "bbox": backing}
-            axes.annotate(label, point, (0, lift), textcoords="offset points", **style)
+            note = axes.annotate(label, point, (0, lift), textcoords="offset points", ha=side)
+            note.set(bbox=backing, **_as_text(label))
     return save_figure(figure, path)
 
 
