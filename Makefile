@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PINS = pyproject.toml constraints.txt
 
-.PHONY: demo test lint scatter
+.PHONY: demo test lint docs scatter
 
 demo: $(VENV)/.installed
 	$(BIN)/kgreason demo
@@ -17,6 +17,10 @@ lint: $(VENV)/.installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# mkdocstrings lays signatures out with ruff, if it is on the PATH.
+docs: $(VENV)/.installed-docs
+	PATH="$(abspath $(BIN)):$$PATH" mkdocs build --strict
 
 # torch-scatter has no wheel, and compiles against the installed torch in about five minutes.
 scatter: $(VENV)/.installed

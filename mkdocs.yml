@@ -1,0 +1,59 @@
+site_name: kgreason
+site_description: Predicts the missing facts of a knowledge graph and proves each answer
+use_directory_urls: false  # The site also opens straight from the disk.
+
+nav:
+  - Home: index.md
+  - Quick start: quick-start.md
+  - Your own data: data.md
+  - Finding and checking facts: discovery.md
+  - The report: report.md
+  - Models:
+      - Teachers: teachers.md
+      - Students: students.md
+      - The walker: walker.md
+      - Writing a layer: custom-layer.md
+  - Reference:
+      - Commands and settings: usage.md
+      - Rule files: rule-files.md
+      - Python API: api.md
+      - Results: results.md
+      - Architecture: architecture.md
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.footer, navigation.sections]
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      toc_depth: 3
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_options:
+              warn_missing_types: false
+              warn_unknown_params: false  # One entry may describe several arguments.
+            docstring_section_style: list
+            filters: ["!^_"]
+            heading_level: 3
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_root_full_path: true
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
