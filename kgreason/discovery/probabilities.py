@@ -119,8 +119,8 @@ def unproved_guesses(
 def _validation_share(sample: _Sample) -> float:
     """How often the surest of the other answers are validation facts (Elkan and Noto, 2008).
 
-    That is the share itself only if those answers are all true. So it is raised, which makes the
-    probabilities cautious, by how often a query with such an answer wanted a different one.
+    That is the share itself only if those answers are all true. So it is divided by an estimate
+    of their precision: how often a query that has such an answer wanted one.
     """
     found, others = sample.found, ~sample.is_wanted
     score, order = found.score[others].sort(descending=True, stable=True)
@@ -131,8 +131,8 @@ def _validation_share(sample: _Sample) -> float:
     least = rate - 2 * (rate * (1 - rate) / count).sqrt()
     last = _SURE_ANSWERS - 1 + int(least[_SURE_ANSWERS - 1 :].argmax())
     sure = found.score >= score[last]
-    missed = 1 - (sure & sample.is_wanted).sum() / len(found.row[sure].unique())
-    return float((rate[last] + missed).clamp(_LEAST_SHARE, 1))
+    precision = (sure & sample.is_wanted).sum().clamp(min=1) / len(found.row[sure].unique())
+    return float((rate[last] / precision).clamp(_LEAST_SHARE, 1))
 
 
 def _fit_curve(sample: _Sample, share: float) -> Curve:
