@@ -57,7 +57,6 @@ def other_models(family, tmp_path, monkeypatch):
     training = triples.TriplesFactory.from_labeled_triples(np.array(family.named(family.triples)))
     model = models.DistMult(triples_factory=training, embedding_dim=8, random_seed=0)
     return {
-        "kgreason": kgreason,
         "graph": family,
         "kge_model": ComplEx(family.num_entities, family.num_relations, 8),
         "result": SimpleNamespace(model=model, training=training),

@@ -19,15 +19,6 @@ def inert(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-def percent(probability: float | None) -> str:
-    """An estimate never reads as impossible or as certain."""
-    if probability is None:
-        return ""
-    if probability == 1 or 0.005 <= probability < 0.995:
-        return f"{probability:.0%}"
-    return "<1%" if probability < 0.5 else ">99%"
-
-
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], align: str) -> str:
     """Columns under `header`; `align` has a `<` or a `>` for each."""
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
@@ -45,6 +36,8 @@ def format_metrics(metrics: "Metrics") -> str:
 
 
 def format_answers(query: "NamedQuery", answers: Sequence["Answer"], if_none: str) -> str:
+    from kgreason.logic.markup import percent
+
     head, relation, tail = ("?" if name is None else inert(name) for name in query)
     lines = [f"{relation}({head}, {tail})"]
     for place, answer in enumerate(answers, start=1):
@@ -59,6 +52,8 @@ def format_answers(query: "NamedQuery", answers: Sequence["Answer"], if_none: st
 
 def format_findings(found: Sequence["Finding"]) -> str:
     """A table of facts, with each one's proofs below its row."""
+    from kgreason.logic.markup import percent
+
     if not found:
         return ""
     figures = [finding.to_json() for finding in found]

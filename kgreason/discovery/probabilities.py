@@ -25,7 +25,9 @@ from kgreason.utils import Options
 
 # The curve may bend at these log-odds of the score.
 _KNOTS = (-21.0, -7.0, -4.0, -2.0, 0.0, 2.0, 21.0)
-_FEATURES = len(_KNOTS) + 2
+# An answer also competes with all that has no score, so a weak one gains little by being alone.
+_UNSCORED = (0.05, 0.5)
+_FEATURES = len(_KNOTS) + len(_UNSCORED) + 1
 _LEAST_SHARE = 0.25
 _SURE_ANSWERS = 50
 # Only a fact is certain.
@@ -158,7 +160,7 @@ def _features(found: Candidates) -> Tensor:
     knots = found.score.new_tensor(_KNOTS)
     pieces = log_odds(found.score)[:, None].clamp(knots[:-1], knots[1:])
     pieces = pieces - pieces.new_zeros(1).clamp(knots[:-1], knots[1:])
-    rivals = torch.stack([found.best, found.total], dim=1)
+    rivals = torch.stack([found.best, *(found.total + rest for rest in _UNSCORED)], dim=1)
     lead = (found.score[:, None] / rivals.clamp(min=1e-300)).clamp(min=1e-9).log()
     return torch.cat([pieces, lead], dim=1)
 

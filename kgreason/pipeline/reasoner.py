@@ -28,7 +28,7 @@ from kgreason.models.students import Student
 from kgreason.models.walker import Walker
 from kgreason.nn import RuleConv
 from kgreason.pipeline import findings, folder, held_out, serial
-from kgreason.pipeline.answers import Answer, Answerer
+from kgreason.pipeline.answers import Answer, Answerer, Results
 from kgreason.pipeline.settings import open_device
 from kgreason.pipeline.sources import GraphSource, open_graph
 from kgreason.pipeline.vocabulary import Vocabulary
@@ -143,7 +143,9 @@ class Reasoner:
             if rows:
                 batch = Queries(*self.graph.edge_index.new_tensor(rows).T.contiguous())
                 found = iter(self._answerer(batch, top=top, proofs=proofs, fallback=teacher))
-            yield from (next(found) if isinstance(ids, tuple) else ids or [] for ids in encoded)
+            yield from (
+                next(found) if isinstance(ids, tuple) else ids or Results() for ids in encoded
+            )
 
     def suggest(
         self,

@@ -1,10 +1,8 @@
 import pickle
 from xml.etree.ElementTree import fromstring
 
-import pytest
 from IPython.core.formatters import DisplayFormatter
 
-from kgreason.cli import text
 from kgreason.logic import Atom, Proof, markup
 from tests.oracles import rules_of
 
@@ -72,6 +70,6 @@ def test_findings_are_drawn_and_a_long_list_is_cut(reasoner):
     assert texts(displayed(suspects[0]), "kg-note")[0] == f"doubt {suspects[0].doubt:.2f}"
 
 
-@pytest.mark.parametrize("probability", [None, 0.0, 0.004, 0.005, 0.5, 0.994, 0.995, 1.0])
-def test_probabilities_are_rounded_as_in_the_terminal(probability):
-    assert markup.percent(probability) == text.percent(probability)
+def test_only_a_fact_reads_as_certain():
+    shown = map(markup.percent, [None, 0.0, 0.004, 0.5, 0.994, 0.995, 1.0])
+    assert list(shown) == ["", "<1%", "<1%", "50%", "99%", ">99%", "100%"]
