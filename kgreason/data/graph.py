@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count, filterfalse
@@ -296,25 +295,32 @@ def _encode(
     """Sorted, distinct ids `[n, 3]`. New names join the two vocabularies, in alphabetical order."""
     coded = CodedTriples.of(triples)
     entity, relation = _extend(entities, coded.entities), _extend(relations, coded.relations)
-    heads, kinds, tails = coded.ids.numpy().T
-    shape = len(entities), len(relations), len(entities)
-    columns = entity[heads], relation[kinds], entity[tails]
-    if not len(coded) or math.prod(shape) >= 2**63:
-        return torch.from_numpy(np.unique(np.stack(columns, axis=1), axis=0))
-    keys = np.sort((columns[0] * shape[1] + columns[1]) * shape[2] + columns[2])
+    heads, kinds, tails = (
+        column if ids is None else ids[column]
+        for ids, column in zip((entity, relation, entity), coded.ids.numpy().T, strict=True)
+    )
+    entity_bits, relation_bits = len(entities).bit_length(), len(relations).bit_length()
+    if not len(coded) or 2 * entity_bits + relation_bits > 63:
+        return torch.from_numpy(np.unique(np.stack([heads, kinds, tails], axis=1), axis=0))
+    # One integer a fact, in place: large temporary arrays would cost more than the sort.
+    keys = heads << relation_bits
+    keys |= kinds
+    keys <<= entity_bits
+    keys |= tails
+    keys.sort()
     keys = keys[np.append(True, keys[1:] != keys[:-1])]
-    ids = np.empty((3, len(keys)), np.int64)
-    np.divmod(keys, shape[2], out=(keys, ids[2]))
-    np.divmod(keys, shape[1], out=(ids[0], ids[1]))
+    ids = keys >> np.array([[entity_bits + relation_bits], [entity_bits], [0]])
+    ids[1] &= 2**relation_bits - 1
+    ids[2] &= 2**entity_bits - 1
     return torch.from_numpy(ids).T
 
 
-def _extend(ids: dict[str, int], names: list[str]) -> np.ndarray:
-    """The ids `[names]`, once the new ones among `names` have joined `ids`."""
-    first, new = len(ids), sorted(filterfalse(ids.__contains__, names))
+def _extend(ids: dict[str, int], names: list[str]) -> np.ndarray | None:
+    """Adds the new `names` to `ids`. Returns all their ids, or None if these are 0, 1, 2…"""
+    first, new = len(ids), sorted(filterfalse(ids.__contains__, names) if ids else names)
     ids.update(zip(new, count(first)))
-    if new == names:
-        return np.arange(first, len(ids))
+    if first == 0 and new == names:
+        return None
     return np.fromiter(map(ids.__getitem__, names), np.int64, len(names))
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterable
-from itertools import islice
+from itertools import dropwhile, islice
 
 from kgreason.data import KnowledgeGraph
 from kgreason.errors import InputError
@@ -14,7 +14,7 @@ from kgreason.io.frames import is_parquet, parquet_frame
 from kgreason.io.layout import SAMPLE_ROWS, Place, Row, filled
 from kgreason.io.limits import check_lines
 from kgreason.io.options import ReadOptions
-from kgreason.io.text import clean_name, decode, excerpt, filled_lines
+from kgreason.io.text import clean_names, decode, excerpt, filled_lines
 
 logger = logging.getLogger(__name__)
 
@@ -34,24 +34,26 @@ def annotate(graph: KnowledgeGraph, options: ReadOptions) -> KnowledgeGraph:
 
 
 def _read_pairs(path: str, kind: str, known: Collection[str]) -> dict[str, str]:
-    """The value of each `known` name that has one. A header is a row with an unknown name."""
+    """The value of each `known` name that has one."""
     rows, place = _rows(path)
+    cleaned = [(number, clean_names(cells)) for number, cells in rows if filled(cells)]
+    # A title is a lone cell, and a header a first row that starts with no name of the graph.
+    body = list(dropwhile(lambda row: filled(row[1]) == [0] and row[1][0] not in known, cleaned))
+    first = body[0][1] if body else [""]
+    labels = [cell.casefold() for cell in first]
+    key, column, width = 0, 1, 2
+    is_header = first[0] not in known or labels[1:2] == [kind]
+    if is_header and kind in labels and len(labels) > 1:
+        column, width = labels.index(kind), len(labels)
+        key = next((i for i in filled(first) if i != column), int(column == 0))
+
     values: dict[str, str] = {}
     unknown: list[tuple[int, str]] = []
-    in_heading = True
-    for number, cells in rows:
-        if not filled(cells):
-            continue
-        name, value, *rest = map(clean_name, [*cells, ""])
-        if in_heading and name not in known and not value:
-            continue
-        is_header = in_heading and (name not in known or value.casefold() == kind)
-        in_heading = False
-        if any(rest) or len(cells) < 2:
-            cause = f"expected 2 columns, a name and its {kind}, found {len(filled(cells))}"
-            raise place.error(number, f"{cause} in {excerpt(', '.join(cells))}")
-        if is_header:
-            continue
+    for number, cells in body[is_header:]:
+        if len(cells) <= max(key, column) or any(cells[width:]):
+            cause = f"expected {width} columns with a name and its {kind}"
+            raise place.error(number, f"{cause}, found {excerpt(', '.join(cells))}")
+        name, value = cells[key], cells[column]
         if name not in known:
             unknown.append((number, name))
         elif value and values.setdefault(name, value) != value:

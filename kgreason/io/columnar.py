@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 # Small enough to stay in a CPU's cache.
-_BLOCK = 2**21
+_BLOCK = 2**22
 _Namer = Callable[[list[Any]], list[str]]
 
 

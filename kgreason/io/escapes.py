@@ -26,17 +26,16 @@ def to_cell(text: str) -> str:
     return _UNGUARDED.sub("'", _UNSAFE.sub(lambda found: f"_x{ord(found[0]):04X}_", text))
 
 
-def from_cell(cell: str) -> str:
-    """Undoes `to_cell`."""
+def _from_cell(cell: str) -> str:
     if "'" in cell:
         cell = _GUARD.sub("", cell)
     return _SPELLED.sub(lambda found: chr(int(found[1], 16)), cell) if "_x" in cell else cell
 
 
 def from_cells(cells: list[str]) -> list[str]:
-    """`from_cell` of each of `cells`, which seldom changes any."""
+    """Undoes `to_cell` for each of `cells`, which seldom changes any."""
     joined = "".join(cells)
-    return list(map(from_cell, cells)) if "'" in joined or "_x" in joined else cells
+    return list(map(_from_cell, cells)) if "'" in joined or "_x" in joined else cells
 
 
 def to_term(name: str, *, predicate: bool = False) -> str:

@@ -34,10 +34,9 @@ def read_graph(path: StrPath, options: ReadOptions | None = None) -> KnowledgeGr
 def build_graph(splits: Mapping[str, Reading], source: str, options: ReadOptions) -> KnowledgeGraph:
     """The graph of the readings "train", "valid" and "test". Logs one line that describes them."""
     readings = list(splits.values())
-    graph = KnowledgeGraph.from_triples(
-        **{split: reading.facts for split, reading in splits.items()},  # type: ignore[arg-type]
-        types=dict(ChainMap(*(reading.types for reading in readings))),
-    )
+    types = dict(ChainMap(*(reading.types for reading in readings)))
+    facts = (splits[x].facts if x in splits else () for x in ("train", "valid", "test"))
+    graph = KnowledgeGraph.from_triples(*facts, types=types)
     entities = graph.entity_names + graph.unseen_entities
     relations = graph.relation_names + graph.unseen_relations
     labels = ChainMap(*(r.labels for r in readings), *(r.default_labels for r in readings))
@@ -49,14 +48,14 @@ def build_graph(splits: Mapping[str, Reading], source: str, options: ReadOptions
     total = sum(sizes.values())
     parts = ", ".join(f"{sizes[split]:,} {split}" for split in splits)
     logger.info(
-        "read %s: %s; %s facts%s, %s repeats",
+        "read %s: %s; %s%s, %s",
         source,
         " / ".join(dict.fromkeys(reading.form for reading in readings)),
-        f"{total:,}",
+        _counted(total, "fact"),
         f" ({parts})" if len(splits) > 1 else "",
-        f"{sum(len(reading.facts) for reading in readings) - total:,}",
+        _counted(sum(len(reading.facts) for reading in readings) - total, "repeat"),
     )
-    _report_case(source, entities, relations)
+    _report_lookalikes(source, entities, relations)
     report_unused(options, source, {flag for reading in readings for flag in reading.flags})
     return annotate(graph, options)
 
@@ -67,17 +66,26 @@ def report_unused(options: ReadOptions, source: str, used: Collection[str] = ())
             logger.warning("%s: --%s does not apply to this form, and is ignored", source, flag)
 
 
-def _report_case(source: str, *vocabularies: list[str]) -> None:
+def _report_lookalikes(source: str, *vocabularies: list[str]) -> None:
     groups: list[list[str]] = []
+    difference = "letter case"
     for names in vocabularies:
-        if len(set(map(str.casefold, names))) < len(names):
+        keys, joined = list(map(str.casefold, names)), "\n".join(names)
+        if any(space in joined for space in ("\xa0", "\u202f", "  ")):
+            keys, difference = [" ".join(key.split()) for key in keys], "letter case or spacing"
+        if len(set(keys)) < len(names):
             spellings = defaultdict(list)
-            for name in names:
-                spellings[name.casefold()].append(name)
+            for key, name in zip(keys, names, strict=True):
+                spellings[key].append(name)
             groups += (group for group in spellings.values() if len(group) > 1)
     if groups:
         shown = "; ".join(" and ".join(map(excerpt, x[:_EXAMPLES])) for x in groups[:_EXAMPLES])
-        more = f"; and {len(groups) - _EXAMPLES:,} more" if len(groups) > _EXAMPLES else ""
+        if len(groups) > _EXAMPLES:
+            shown += f"; and {len(groups) - _EXAMPLES:,} more"
         logger.warning(
-            "%s: names that differ only in letter case are kept apart: %s%s", source, shown, more
+            "%s: names that differ only in %s are kept apart: %s", source, difference, shown
         )
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -58,6 +58,11 @@ class Layout(NamedTuple):
         columns = f"head, relation, tail in columns {', '.join(labels)}"
         return f"{columns}; title {excerpt(self.title)} skipped" if self.title else columns
 
+    @property
+    def may_be_ours(self) -> bool:
+        """Whether the labels are those of the CSV that we write, in which names are escaped."""
+        return tuple(self.header[i] for i in self.columns if i < len(self.header)) == ROLES
+
     def ignores(self, cells: Sequence[str]) -> bool:
         """Whether a row is empty, or repeats the header as joined files do."""
         return tuple(cells) == self.header or not clean_name("".join(cells))

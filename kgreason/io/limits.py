@@ -4,6 +4,7 @@ from kgreason.errors import InputError
 
 MAX_LINE = 100_000
 MAX_RULE_LINE = 10_000
+MAX_RDF_NESTING = 100
 MAX_BYTES = 2 * 2**30
 MAX_PARQUET_ROWS = 50_000_000
 # Real triples shrink 5 to 40 times. A small file may do better by chance, so it is exempt.

@@ -84,8 +84,11 @@ def _triple(values: Iterable[Any], place: str) -> NamedTriple:
 
 
 def _read_pykeen(factory: Any) -> Reading:
-    rows = factory.triples if hasattr(factory, "entity_to_id") else factory.mapped_triples
-    return Reading(_read_rows(rows.tolist(), "the factory", ReadOptions()).facts, "PyKEEN")
+    rows = factory.mapped_triples.tolist()
+    if hasattr(factory, "entity_id_to_label"):
+        entities, relations = factory.entity_id_to_label, factory.relation_id_to_label
+        rows = [(entities.get(h), relations.get(r), entities.get(t)) for h, r, t in rows]
+    return Reading(_read_rows(rows, "the factory", ReadOptions()).facts, "PyKEEN")
 
 
 def _read_networkx(graph: nx.Graph, options: ReadOptions) -> Reading:

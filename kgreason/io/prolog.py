@@ -90,7 +90,9 @@ class Scanner:
             raise self._expected("a name, bare or between two quotes")
         text, mark = found[0], found[0][0]
         if mark not in "'\"":
-            return bare_term(clean_name(text))
+            if not (name := clean_name(text)):
+                raise self.error("a name is empty")
+            return bare_term(name)
         return re.sub(f"{mark}{mark}|{_ESCAPE}", self._unescape, text[1:-1])
 
     def _unescape(self, escape: re.Match[str]) -> str:

@@ -6,6 +6,7 @@ import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import accumulate
 from types import ModuleType
 from typing import Any
 from urllib.parse import unquote
@@ -17,6 +18,7 @@ from kgreason.data.graph import CodedTriples
 from kgreason.errors import InputError
 from kgreason.io.escapes import from_iri
 from kgreason.io.extras import import_extra
+from kgreason.io.limits import MAX_RDF_NESTING
 from kgreason.io.reading import Reading
 from kgreason.io.text import Decoded, clean_name, library_message
 
@@ -62,6 +64,7 @@ def read_rdf(content: Decoded, source: str) -> Reading:
     oxigraph = import_extra("pyoxigraph", "rdf", source)
     is_xml = bool(_XML.match(content.text))
     text = _plain_xml(content.text, source) if is_xml else content.text
+    _check_nesting(text, source)
     iri_name = functools.cache(lambda iri: clean_name(from_iri(iri)) or iri)
 
     def name(term: Any) -> str:
@@ -96,8 +99,8 @@ def read_rdf(content: Decoded, source: str) -> Reading:
     facts = CodedTriples.of(link for link in links if link[1] != _TYPE)
     form = (
         f"{'RDF/XML' if is_xml else 'Turtle or N-Triples'}, {content.encoding}; "
-        f"{len(links) - len(facts):,} rdf:type statements taken as types, "
-        f"{len(labels):,} labels, {other_values:,} other literals left out"
+        f"rdf:type statements taken as types: {len(links) - len(facts):,}, "
+        f"labels: {len(labels):,}, other literals left out: {other_values:,}"
     )
     if not len(facts):
         raise InputError(f"{source}: no statement joins two entities ({form})")
@@ -119,6 +122,13 @@ def _plain_xml(text: str, source: str) -> str:
     except (ElementTree.ParseError, RecursionError) as error:
         raise InputError(f"{source}: this is no valid RDF/XML: {library_message(error)}") from error
     return text
+
+
+def _check_nesting(text: str, source: str) -> None:
+    """Triples that are nested thousands deep overflow the parser's stack."""
+    marks = re.findall(r"<<\(|\)>>", text) if "<<(" in text else []
+    if max(accumulate(1 if x == "<<(" else -1 for x in marks), default=0) > MAX_RDF_NESTING:
+        raise InputError(f"{source}: triples are nested deeper than the limit, {MAX_RDF_NESTING}")
 
 
 def _parse(oxigraph: ModuleType, text: str, is_xml: bool, source: str) -> Iterator[Any]:

@@ -49,8 +49,7 @@ class Table:
             logger.warning("%s: tab-separated text has no quoting; names keep their quotes", source)
         # A program that quotes even its header leaves no stray quotes or spaces.
         self._all_quoted = bool(layout.header) and lines[layout.start - 1].startswith('"')
-        labels = tuple(layout.header[i] for i in layout.columns if i < len(layout.header))
-        self._escaped = labels == ROLES and self.dialect.delimiter in ",;"
+        self._escaped = layout.may_be_ours and self.dialect.delimiter in ",;"
 
     def names(self, cells: list[str]) -> list[str]:
         return clean_names(from_cells(cells) if self._escaped else cells)

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import repeat
 
 from charset_normalizer import from_bytes
@@ -50,7 +50,7 @@ def clean_name(text: str) -> str:
 
 def clean_names(texts: Iterable[str]) -> list[str]:
     """`clean_name` of each of `texts`, with no Python call for each."""
-    return list(map(unicodedata.normalize, repeat("NFC"), map(str.strip, texts, repeat(_SPACES))))
+    return list(map(partial(unicodedata.normalize, "NFC"), map(str.strip, texts, repeat(_SPACES))))
 
 
 def error_at(source: str, line: int, cause: str) -> InputError:

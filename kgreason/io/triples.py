@@ -29,7 +29,7 @@ _OTHER_FORMS = {
     "a list of tuples": r"[(\[][^()\[\]\t\n,]*+,[^()\[\]\t\n]*+[)\]],? *+$",
 }
 _ENOUGH_TO_TELL = 100
-# Below this many characters, importing pandas takes longer than it saves.
+# Below this many characters, reading row by row is fast enough.
 _COLUMNAR_FROM = 1_000_000
 
 

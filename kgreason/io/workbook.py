@@ -14,13 +14,13 @@ from kgreason.data.graph import CodedTriples
 from kgreason.errors import InputError, unknown_name
 from kgreason.io.cells import cell_name
 from kgreason.io.columns import ROLES, USAGE, Choice, is_header, parse_choice
-from kgreason.io.escapes import from_cell
+from kgreason.io.escapes import from_cells
 from kgreason.io.extras import import_extra
 from kgreason.io.layout import SAMPLE_ROWS, Layout, Place, Row, filled, find_layout
 from kgreason.io.limits import too_large, unpacked_limit
 from kgreason.io.options import ReadOptions
 from kgreason.io.reading import Reading
-from kgreason.io.text import clean_name, excerpt, library_message
+from kgreason.io.text import clean_name, clean_names, excerpt, library_message
 
 logger = logging.getLogger(__name__)
 
@@ -135,13 +135,14 @@ def _name(cell: Any) -> str:
     if cell.data_type == "e":
         return _FailedFormula(value)
     if isinstance(value, str):
-        return clean_name(from_cell(value))
+        return clean_name(value)
     return cell_name(value, cell.number_format)
 
 
 def _triples(
     rows: Iterator[Row], layout: Layout, place: Place, columns_known: bool
 ) -> Iterator[NamedTriple]:
+    escaped = layout.may_be_ours
     for number, cells in rows:
         if number < layout.start or layout.ignores(cells):
             continue
@@ -153,4 +154,6 @@ def _triples(
                 raise place.error(number, f"the {role} is empty")
             if isinstance(name, _FailedFormula):
                 raise place.error(number, f"the {role} is the error {excerpt(name)}")
+        if escaped:
+            head, relation, tail = clean_names(from_cells([head, relation, tail]))
         yield head, relation, tail

@@ -14,6 +14,7 @@ LABELS = {"7": "Baker, Zoë", "P1": "lives in"}
     "text",
     [
         "7\tBaker, Zoë\nP1\tlives in\nQ2\t\n",
+        "Label\tid\tnote\nBaker, Zoë\t7\tx\nlives in\tP1\t\n",
         'id,label\n7,"Baker, Zoë"\n\nP1,lives in',
         "Our labels;\nNummer;Name\n 7 ;Baker, Zoë\nP1;lives in\n7;Baker, Zoë\n".encode("cp1252"),
     ],

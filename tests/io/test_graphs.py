@@ -80,7 +80,7 @@ def test_one_line_says_what_was_read(write, caplog):
     open_graph(path)
     assert caplog.messages == [
         f"read {path}: semicolon-separated text, UTF-16; head, relation, tail in columns "
-        "'Subject', 'Predicate', 'Object'; title 'Famille' skipped; 1 facts, 1 repeats"
+        "'Subject', 'Predicate', 'Object'; title 'Famille' skipped; 1 fact, 1 repeat"
     ]
 
 
@@ -89,6 +89,11 @@ def test_names_that_differ_only_in_case_are_kept_apart_and_reported(write, caplo
     assert (graph.num_entities, graph.num_relations) == (4, 2)
     (warning,) = caplog.messages
     assert warning.endswith("letter case are kept apart: 'Ann' and 'ann'; 'Knows' and 'knows'")
+
+
+def test_names_that_differ_only_in_their_inner_spaces_are_reported(write, caplog):
+    assert read_graph(write("New York\tnear\tNew\xa0York\n")).num_entities == 2
+    assert r"or spacing are kept apart: 'New York' and 'New\xa0York'" in caplog.text
 
 
 def test_a_second_file_takes_the_ids_of_the_first(write):

@@ -44,6 +44,7 @@ def test_past_a_limit_comes_a_quick_refusal(write, tmp_path):
         "a\tr\tb\n" + "x" * (MAX_LINE + 1): "line 2: longer than the limit, 100,000",
         "r(a,b).\n" + "r(a,b). " * MAX_LINE: "line 2: longer than the limit",
         f'<!DOCTYPE RDF [<!ENTITY e0 "ha">{laughs}]><RDF>&e12;</RDF>': "no valid RDF/XML",
+        "@base <x:> . <a> <r> " + "<<( <a> <r> " * 10**5 + "<b>" + " )>>" * 10**5: "nested deeper",
         "(" + "," * (MAX_LINE - 9) + "\nb": "line 1",
         "f(" + "\\'" * (MAX_LINE // 3): "line 1",
         "r(a,b).\n" + "/*(a,b).\n" * 100_000: "line 2: a comment is not closed",

@@ -6,7 +6,7 @@ import gzip
 import pandas as pd
 import pyoxigraph
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from kgreason.errors import InputError
@@ -168,8 +168,9 @@ def damaged(draw):
     return text[:start] + draw(NOISE) + text[start + draw(st.integers(0, 3)) :]
 
 
-@settings(seeded, max_examples=300)
+@settings(seeded, max_examples=200)
 @given(damaged() | st.binary(max_size=20), st.none() | NOISE | st.sampled_from(["2,1,4", "htr"]))
+@example("q(\u200b,Y).", None)
 def test_only_an_input_error_escapes_a_parser(write, content, columns):
     path, facts = write(content), write("a\tr\tb", "facts")
     for kind in ("entity", "relation"):

@@ -43,13 +43,18 @@ def test_every_syntax_gives_facts_labels_and_types(write, caplog, syntax):
     }
     assert graph.types_by_name() == dict.fromkeys([f"{X}zoë", f"{X}bob"], f"{X}Person")
     assert "2 statements have a literal value" in caplog.text
-    assert "3 rdf:type statements taken as types" in caplog.text
+    assert "rdf:type statements taken as types: 3" in caplog.text
 
 
 def test_a_label_in_one_split_serves_all(write, tmp_path):
     write(f"<{X}zoë> <{X}likes> <{X}bob> .", "train.nt")
     write(TURTLE, "test.ttl")
     assert read_graph(tmp_path).labels[f"{X}zoë"] == "Zoë Baker"
+
+
+def test_relative_iris_are_resolved_against_a_base_or_else_kept(write):
+    assert read_triples(write(f"@base <{X}> . <a> <r> <#b> .")) == [(f"{X}a", f"{X}r", f"{X}#b")]
+    assert read_triples(write("<a> <r> <#b> .")) == [("a", "r", "#b")]
 
 
 def test_blank_nodes_have_the_same_names_on_every_read(write):
@@ -81,7 +86,7 @@ def test_an_external_entity_is_never_read(write):
     [
         (TURTLE + ":a :b .\n", "line 7: no valid Turtle"),
         (in_syntax("RDF_XML").removesuffix(b"</rdf:RDF>"), "no valid RDF/XML"),
-        (f'<{X}a> <{X}age> "7" .', "no statement joins two entities.*1 other literals"),
+        (f'<{X}a> <{X}age> "7" .', "no statement joins two entities.*left out: 1"),
     ],
 )
 def test_a_fault_is_named(write, content, message):

@@ -52,6 +52,12 @@ def test_a_cell_gives_the_name_that_it_shows(workbook, cell, name):
     assert read_triples(workbook(Facts=[["a", "r", cell]])) == [("a", "r", name)]
 
 
+def test_an_apostrophe_is_dropped_only_under_the_header_that_we_write(workbook):
+    row = ["'@ann", "r", "b"]
+    assert read_triples(workbook(Facts=[HEADER, row]))[0][0] == "'@ann"
+    assert read_triples(workbook(Facts=[["head", "relation", "tail"], row]))[0][0] == "@ann"
+
+
 def test_the_sheet_is_found_or_asked_for(workbook, caplog):
     path = workbook(Notes=[["Read me"]], Old=[["a", "b", "c"]], Facts=[HEADER, FACT])
     assert read_triples(path) == [tuple(FACT)]
