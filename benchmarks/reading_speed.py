@@ -17,18 +17,21 @@ import pandas as pd
 
 from kgreason.io import read_graph
 
-# The delimiter, the lines above the facts, and the end of a line.
+# The delimiter, the lines above the facts, the end of a line, and how entities' names start.
 FORMS = {
-    "TSV": ("\t", [], "\n"),
-    "semicolon CSV": (";", ["Our graph;;", "head;relation;tail"], "\r\n"),
+    "TSV": ("\t", [], "\n", "entity_"),
+    "semicolon CSV": (";", ["Our graph;;", "head;relation;tail"], "\r\n", "entity_"),
+    "TSV, accents and capitals": ("\t", [], "\n", "Entité_"),
 }
 
 
-def write_facts(path: Path, facts: int, delimiter: str, top: list[str], newline: str) -> None:
+def write_facts(
+    path: Path, facts: int, delimiter: str, top: list[str], newline: str, stem: str
+) -> None:
     rng = np.random.default_rng(0)
     columns = (rng.integers(n, size=facts).tolist() for n in (facts // 10, 200, facts // 10))
     rows = (
-        delimiter.join([f"entité_{head}", f"relation_{relation}", f"entité_{tail}"])
+        delimiter.join([f"{stem}{head}", f"relation_{relation}", f"{stem}{tail}"])
         for head, relation, tail in zip(*columns, strict=True)
     )
     path.write_bytes(newline.join([*top, *rows, ""]).encode())
@@ -61,8 +64,8 @@ def main() -> None:
     print(f"{args.facts:,} facts, pandas {pd.__version__}, {'CPU' if args.cpu else 'wall'} time")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "facts")
-        for form, (delimiter, top, newline) in FORMS.items():
-            write_facts(path, args.facts, delimiter, top, newline)
+        for form, (delimiter, top, newline, stem) in FORMS.items():
+            write_facts(path, args.facts, delimiter, top, newline, stem)
             jobs = partial(read_graph, path), partial(with_pandas, path, delimiter, len(top))
             ours, theirs = medians(args.repeats, clock, *jobs)
             print(f"{form}: read_graph {ours:.2f} s, pandas {theirs:.2f} s, {ours / theirs:.2f}x")

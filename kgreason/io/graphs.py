@@ -70,9 +70,14 @@ def _report_lookalikes(source: str, *vocabularies: list[str]) -> None:
     groups: list[list[str]] = []
     difference = "letter case"
     for names in vocabularies:
-        keys, joined = list(map(str.casefold, names)), "\n".join(names)
+        joined = "\n".join(names)
         if any(space in joined for space in ("\xa0", "\u202f", "  ")):
-            keys, difference = [" ".join(key.split()) for key in keys], "letter case or spacing"
+            keys = [" ".join(name.casefold().split()) for name in names]
+            difference = "letter case or spacing"
+        elif all(map(str.islower, names)):
+            continue
+        else:
+            keys = list(map(str.casefold, names))
         if len(set(keys)) < len(names):
             spellings = defaultdict(list)
             for key, name in zip(keys, names, strict=True):
