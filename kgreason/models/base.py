@@ -24,6 +24,7 @@ class TrainingOptions(Options):
         patience: stop after this many epochs with no better validation MRR.
         epoch_size: draw only this many of the training queries for each epoch.
         decay: multiplies the learning rate after each epoch with no better validation MRR.
+        averaging: validate and keep a running mean of the weights of the latest steps.
     """
 
     epochs: PositiveInt = 100
@@ -32,6 +33,7 @@ class TrainingOptions(Options):
     epoch_size: int | None = Field(None, ge=4)
     learning_rate: PositiveFloat = 0.1
     decay: float = Field(1.0, gt=0, le=1)
+    averaging: bool = False
 
 
 class LinkPredictor(torch.nn.Module, ABC):

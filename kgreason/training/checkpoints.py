@@ -64,7 +64,8 @@ class Checkpoint:
 
     def save(self) -> None:
         state, optimizer = self.state, self.state.optimizer.state_dict()
-        groups = {"weights": state.weights(), "best": state.best, "random": self._random_state()}
+        groups = {"weights": state.weights(), "best": state.best, "average": state.average}
+        groups["random"] = self._random_state()
         groups |= {str(number): values for number, values in optimizer["state"].items()}
         content = {f"{g}/{key}": value for g in groups for key, value in groups[g].items()}
         rates = [group["lr"] for group in optimizer["param_groups"]]
@@ -84,6 +85,7 @@ class Checkpoint:
             groups[group][key] = value.clone()
         history, rates = json.loads(notes["progress"])
         state.history, state.best = [Epoch(*epoch) for epoch in history], groups["best"]
+        state.average = {key: value.to(self.device) for key, value in groups["average"].items()}
         state.set_weights(groups["weights"])
         moments = {int(group): values for group, values in groups.items() if group.isdigit()}
         state.optimizer.load_state_dict(state.optimizer.state_dict() | {"state": moments})

@@ -64,17 +64,20 @@ def train(
                 # Adagrad's own sparse tensors are valid; unless told so, torch warns.
                 with torch.sparse.check_sparse_tensor_invariants(enable=False):
                     optimizer.step()
+                if options.averaging:
+                    state.update_average(len(state.history) * steps + step)
                 total += loss.detach() * len(rows)
             if not total.isfinite():
                 raise InputError(f"the loss of {name} is not finite; lower its learning_rate")
 
-            mrr = evaluator.evaluate(model).mrr if evaluator else None
-            state.record(Epoch(float(total) / epoch_size, mrr))
+            with state.averaged():
+                mrr = evaluator.evaluate(model).mrr if evaluator else None
+                state.record(Epoch(float(total) / epoch_size, mrr))
             if record:
                 record()
 
-    if state.best:
-        state.set_weights(state.best)
+    state.set_weights(state.best)
+    if evaluator:
         epochs = len(state.history)
         logger.info("%s: best validation MRR %.4f in %d epochs", name, state.best_mrr, epochs)
     calibrate(model, graph)

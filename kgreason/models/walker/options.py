@@ -27,6 +27,7 @@ class WalkerOptions(TrainingOptions):
 
     learning_rate: PositiveFloat = 1e-3
     batch_size: int = Field(128, ge=4)
+    averaging: bool = True
 
     variant: str = "sce"
     hops: int = Field(3, ge=1, le=8)
