@@ -64,8 +64,8 @@ def predict(
         from kgreason import viz
 
         viz.drawing_format(draw)
-    asked = [(head, relation or "", tail)] if queries is None else io.read_queries(queries)
     options = reading(columns=columns, delimiter=delimiter, sheet=sheet)
+    asked = [(head, relation or "", tail)] if queries is None else io.read_queries(queries, options)
     reasoner = open_reasoner(folder, device, graph, options)
     results = reasoner.ask_all(asked, top=top, proofs=proofs, fallback=fallback)
     for number, (query, result) in enumerate(zip(asked, results, strict=True), start=1):
@@ -148,7 +148,7 @@ def rules(
     listed.sort(key=lambda entry: [*entry[1].values(), entry[0].weight or 0], reverse=True)
     listed = listed[:top]
     if out is not None:
-        io.write_mined_rules([rule for rule, _ in listed], out)
+        io.export_rules([rule for rule, _ in listed], out)
         print(f"{len(listed)} rules in {text.inert(str(out))}")
     elif as_json:
         for rule, learned in listed:

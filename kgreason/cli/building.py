@@ -155,7 +155,7 @@ def mine(
         reading=reading(columns=columns, delimiter=delimiter, sheet=sheet),
         max_length=max_length,
     )
-    io.write_mined_rules(found, out)
+    io.export_rules(found, out)
     print(f"{len(found)} rules in {text.inert(str(out))}")
 
 

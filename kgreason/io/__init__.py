@@ -7,9 +7,9 @@ from kgreason.io.options import ReadOptions
 from kgreason.io.queries import NamedQuery, read_queries
 from kgreason.io.rules import (
     check_rule_destination,
+    export_rules,
     format_rules,
     read_rules,
-    write_mined_rules,
     write_rules,
 )
 from kgreason.io.text import clean_name
@@ -21,6 +21,7 @@ __all__ = [
     "check_rule_destination",
     "clean_name",
     "convert_graph",
+    "export_rules",
     "format_csv",
     "format_ntriples",
     "format_rules",
@@ -28,6 +29,5 @@ __all__ = [
     "read_queries",
     "read_rules",
     "read_triples",
-    "write_mined_rules",
     "write_rules",
 ]

@@ -9,10 +9,10 @@ from kgreason.io.text import StrPath, decode, error_at
 NamedQuery = tuple[str | None, str, str | None]
 
 
-def read_queries(path: StrPath) -> list[NamedQuery]:
+def read_queries(path: StrPath, options: ReadOptions | None = None) -> list[NamedQuery]:
     """One query for each row `head⇥relation⇥tail`, in order. An entity `?` becomes None."""
     queries: list[NamedQuery] = []
-    table = Table(decode(read_bytes(path), str(path)), str(path), ReadOptions())
+    table = Table(decode(read_bytes(path), str(path)), str(path), options or ReadOptions())
     for line, (head, relation, tail) in table.rows():
         if relation == "?":
             raise error_at(str(path), line, "the relation must be given; only an entity can be '?'")

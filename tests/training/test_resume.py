@@ -1,5 +1,6 @@
 import csv
 import itertools
+import math
 
 import pytest
 import torch
@@ -52,6 +53,23 @@ def test_a_run_stopped_twice_ends_like_an_unbroken_one(model, stop, family, conf
     rows = csv.DictReader((last / "metrics.csv").read_text().splitlines())
     assert [(float(row["loss"]), float(row["valid_mrr"])) for row in rows] == whole.history
     assert b"".join(f.read_bytes() for f in last.glob("events.*")).count(b"valid_mrr") == 3
+
+
+def test_the_kept_weights_are_a_running_mean(family, quick, monkeypatch):
+    seen, update = [], TrainingState.update_average
+
+    def spy(state, step):
+        seen.append(state.model.policy.entity.detach().clone())
+        update(state, step)
+
+    monkeypatch.setattr(TrainingState, "update_average", spy)
+    settings = quick | {"walker": quick["walker"] | {"epochs": 1}}
+    kept = kgreason.fit(family, model="minerva", config=settings).model.policy.entity
+    # The weight of a step grows like the fifth power of its number.
+    shares = torch.tensor([math.comb(step + 5, 5) for step in range(len(seen))])
+    mean = (torch.stack(seen) * shares[:, None, None]).sum(0) / shares.sum()
+    torch.testing.assert_close(kept.detach(), mean)
+    assert not torch.allclose(mean, seen[-1])
 
 
 def test_resuming_repeats_no_epoch(stop, family, config, tmp_path, monkeypatch):

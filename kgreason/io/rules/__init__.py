@@ -3,16 +3,16 @@
 from kgreason.io.rules.reader import parse_rules, read_rules
 from kgreason.io.rules.writer import (
     check_rule_destination,
+    export_rules,
     format_rules,
-    write_mined_rules,
     write_rules,
 )
 
 __all__ = [
     "check_rule_destination",
+    "export_rules",
     "format_rules",
     "parse_rules",
     "read_rules",
-    "write_mined_rules",
     "write_rules",
 ]

@@ -1,5 +1,6 @@
 """Writing rules in our own form."""
 
+import hashlib
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,8 +11,6 @@ from kgreason.io.atomic import check_writable, write_output
 from kgreason.io.rules.syntax import with_prolog_variables
 from kgreason.io.text import StrPath
 from kgreason.logic import Measures, Rule
-
-_MINED = b"% Mined by kgreason, which may overwrite this file.\n"
 
 
 def format_rules(rules: Iterable[Rule]) -> str:
@@ -33,23 +32,31 @@ def write_rules(rules: Iterable[Rule], path: StrPath) -> None:
     write_output(path, format_rules(rules).encode())
 
 
-def write_mined_rules(rules: Iterable[Rule], path: StrPath) -> None:
-    """As `write_rules`, but the only file that it replaces is one that it wrote itself."""
+def export_rules(rules: Iterable[Rule], path: StrPath) -> None:
+    """As `write_rules`, but the only file that it replaces is an unchanged one of its own."""
     check_rule_destination(path)
-    write_output(path, _MINED + format_rules(rules).encode())
+    content = format_rules(rules).encode()
+    write_output(path, _seal(content) + content)
 
 
 def check_rule_destination(path: StrPath) -> None:
-    """Raises `InputError` unless `write_mined_rules` may write to `path`."""
+    """Raises `InputError` unless `export_rules` may write to `path`."""
     if os.path.isdir(path):
         raise InputError(f"{path}: this is a folder; name a file for the rules")
     if not os.path.exists(path):
         check_writable(Path(path).parent, path)
     elif os.path.isfile(path) and os.path.getsize(path):
         with suppress(OSError), open(path, "rb") as file:
-            if file.read(len(_MINED)) == _MINED:
+            if (seal := file.readline(200)).startswith(b"%") and seal == _seal(file.read()):
                 return
-        raise InputError(f"{path}: this is no file of mined rules, so it will not be overwritten")
+        raise InputError(
+            f"{path}: kgreason did not write this as it is, so it will not be overwritten"
+        )
+
+
+def _seal(content: bytes) -> bytes:
+    digest = hashlib.sha256(content).hexdigest()[:16]
+    return f"% Written by kgreason, which may replace it until it is edited ({digest}).\n".encode()
 
 
 def _describe(measures: Measures) -> str:
