@@ -9,15 +9,43 @@ from kgreason.models.walker.paths import Actions, Environment, Paths
 from kgreason.models.walker.policy import Policy
 from kgreason.utils import (
     dropout_mask,
+    find,
     group_rows,
     offsets,
+    ragged_range,
     sample_between,
     segment_sum,
     segment_total,
     take,
 )
 
-_NOTHING = 1e-15
+NOTHING = 1e-15
+"""Where dropout keeps no more probability than this, the action is drawn evenly from all."""
+
+
+class Finishes(NamedTuple):
+    """The last actions by which rollouts could have reached their answers. Each field is `[m]`.
+
+    Attributes:
+        path: the row of `Rollouts.paths` that the action completes.
+        chance: that the rollout draws it, given which of its other actions dropout left.
+    """
+
+    rollout: Tensor
+    path: Tensor
+    log_prob: Tensor
+    chance: Tensor
+
+
+class _Draw(NamedTuple):
+    """An `action` `[n]` for each rollout, and the probability `[n]` that dropout `kept`.
+
+    `left` `[k]` is sorted, and has `rollout << 32 | action` for all that dropout left.
+    """
+
+    action: Tensor
+    kept: Tensor
+    left: Tensor | None
 
 
 class Rollouts(NamedTuple):
@@ -37,12 +65,21 @@ class Rollouts(NamedTuple):
     log_prob: Tensor
     entropy: Tensor
     kept: Tensor
+    finishes: Finishes
 
 
 def roll_out(
-    policy: Policy, graph: Environment, steps: int, rollouts: int, action_dropout: float
+    policy: Policy,
+    graph: Environment,
+    steps: int,
+    rollouts: int,
+    action_dropout: float,
+    answer: Tensor,
 ) -> Rollouts:
-    """Samples `rollouts` walks for each query. The policy runs once for each distinct prefix."""
+    """Samples `rollouts` walks for each query. The policy runs once for each distinct prefix.
+
+    `answer` `[batch]` has no effect on the sampling; it only picks the `finishes`.
+    """
     query = torch.arange(len(graph.head), device=graph.head.device)
     paths, history = Paths.start(graph.head, graph.rel), policy.start(graph.head)
     path, columns = query.repeat_interleave(rollouts), []
@@ -51,8 +88,12 @@ def roll_out(
         log_prob = policy(history, paths.end, paths.rel, actions)
         probability = log_prob.exp()
         entropy = -segment_total(probability * log_prob, actions.size)
-        chosen, kept = _sample(probability.detach(), actions, path, action_dropout)
+        chosen, kept, _ = draw = _sample(probability.detach(), actions, path, action_dropout)
         columns.append((log_prob.index_select(0, chosen), entropy.index_select(0, path), kept))
+        if step == steps:
+            rollout, finish = _right_actions(actions, answer[query], path)
+            chance = _chance(probability.detach(), draw, rollout, finish, action_dropout)
+            chosen = torch.cat([chosen, finish])
 
         first, path = group_rows([chosen])
         chosen = chosen[first]
@@ -62,7 +103,10 @@ def roll_out(
             history = policy.advance(history, parent, relation, entity)
     assert actions.allowed is not None
     log_probs, entropies, kepts = (torch.stack(c, dim=1) for c in zip(*columns, strict=True))
-    return Rollouts(paths, query, actions.allowed[chosen], path, log_probs, entropies, kepts)
+    path, finished = path.split([len(kepts), len(finish)])
+    finishes = Finishes(rollout, finished, log_prob.index_select(0, finish), chance)
+    is_answer = actions.allowed[chosen]
+    return Rollouts(paths, query, is_answer, path, log_probs, entropies, kepts, finishes)
 
 
 def replay(policy: Policy, graph: Environment, given: Paths) -> Tensor:
@@ -86,14 +130,31 @@ def replay(policy: Policy, graph: Environment, given: Paths) -> Tensor:
     return total
 
 
-def _sample(
-    probability: Tensor, actions: Actions, path: Tensor, dropout: float
-) -> tuple[Tensor, Tensor]:
-    """An action `[n]` for each rollout on `path` `[n]`, and the probability that dropout left."""
+def _right_actions(actions: Actions, answer: Tensor, path: Tensor) -> tuple[Tensor, Tensor]:
+    """Each rollout on `path` `[n]` with each action to that path's `answer`; both are `[m]`."""
+    right = (actions.entity == answer.index_select(0, actions.row)).nonzero()[:, 0]
+    count = actions.row[right].bincount(minlength=len(answer))
+    rollout, position = ragged_range(offsets(count)[path], count[path])
+    return rollout, right[position]
+
+
+def _chance(
+    probability: Tensor, draw: _Draw, rollout: Tensor, action: Tensor, dropout: float
+) -> Tensor:
+    """That `rollout` `[m]` draws `action` `[m]`, if dropout decides anew on that action alone."""
+    own = probability[action]
+    if draw.left is None:
+        return own
+    rivals = draw.kept[rollout] - own * (find(draw.left, rollout << 32 | action) >= 0)
+    return (1 - dropout) * own / (own + rivals.clamp(min=NOTHING))
+
+
+def _sample(probability: Tensor, actions: Actions, path: Tensor, dropout: float) -> _Draw:
+    """Draws for the rollouts on `path` `[n]`, from the `probability` `[actions]`."""
     bounds = offsets(actions.size)
     start, end = take(path, bounds, bounds[1:])
     if not dropout:
-        return sample_between(probability, start, end), torch.ones_like(path, dtype=torch.float)
+        return _Draw(sample_between(probability, start, end), probability.new_ones(len(path)), None)
 
     offered = offsets(end - start)
     place = dropout_mask(int(offered[-1]), dropout, path.device).nonzero()[:, 0]
@@ -103,10 +164,10 @@ def _sample(
     weight = probability.index_select(0, action)
     kept = segment_sum(weight, row, len(path))
     # Each rollout's weights sum to 1, so that small ones survive the running total.
-    share = weight / kept.clamp(min=_NOTHING).index_select(0, row)
-    some = (kept > _NOTHING).nonzero()[:, 0]
+    share = weight / kept.clamp(min=NOTHING).index_select(0, row)
+    some = (kept > NOTHING).nonzero()[:, 0]
     # Where nothing is left, any action will do that is allowed or, failing that, the stop.
     anything = torch.ones_like(probability) if actions.allowed is None else actions.allowed
     chosen = sample_between(anything, start, end)
     chosen[some] = action[sample_between(share, left[some], left[some + 1])]
-    return chosen, kept
+    return _Draw(chosen, kept, row << 32 | action)

@@ -20,7 +20,7 @@ from kgreason.models.walker.paths import Environment
 from kgreason.models.walker.policy import Policy
 from kgreason.models.walker.proofs import best_paths, path_proofs, paths_of
 from kgreason.models.walker.rewards import Reward, SoftReward, binary_reward
-from kgreason.models.walker.rollout import Rollouts, replay, roll_out
+from kgreason.models.walker.rollout import NOTHING, Rollouts, replay, roll_out
 from kgreason.utils import group_rows
 
 _WALKS_AT_ONCE = 2**11
@@ -95,17 +95,29 @@ class Walker(LinkPredictor):
         ):
             graph = self._environment(batch.head, batch.rel, batch.hide)
             walks = roll_out(
-                self.policy, graph, options.hops, options.rollouts, options.action_dropout
+                self.policy,
+                graph,
+                options.hops,
+                options.rollouts,
+                options.action_dropout,
+                batch.tail,
             )
         answer = batch.tail[walks.query]
-        reward = self.step_rewards(walks, answer)[walks.path].view(
-            -1, options.rollouts, options.hops
-        )
-        others = (reward.sum(dim=1, keepdim=True) - reward) / max(options.rollouts - 1, 1)
+        rewards, finishes = self.step_rewards(walks, answer), walks.finishes
+        # Under action dropout few rollouts hit the answer. So each earns what it could expect from
+        # its last actions to the answer: the same gradient on average, with far less noise.
+        counted = (walks.paths.end == answer)[walks.path] & (walks.kept[:, -1] > NOTHING)
+        drawn = rewards[walks.path] * ~counted[:, None]
+        expected = rewards[finishes.path] * finishes.chance[:, None]
+        reward = drawn.index_add(0, finishes.rollout, expected)
+        by_query = reward.view(-1, options.rollouts, options.hops)
+        others = (by_query.sum(dim=1, keepdim=True) - by_query) / max(options.rollouts - 1, 1)
         # Action dropout samples off the policy. Weighted by the probability that it kept, the
         # baseline still adds nothing to the expected gradient.
-        advantage = reward.flatten(0, 1) - options.baseline * others.flatten(0, 1) * walks.kept
+        baseline = options.baseline * others.flatten(0, 1) * walks.kept
+        advantage = torch.cat([reward[:, :-1], drawn[:, -1:]], dim=1) - baseline
         gain = (advantage * walks.log_prob).sum(dim=1) + options.entropy * walks.entropy.mean(dim=1)
+        gain = gain.index_add(0, finishes.rollout, expected[:, -1] * finishes.log_prob)
         if self.consistency is None:
             return -gain.mean()
         rows = torch.randperm(len(answer), device=device)[:_CONSISTENCY_SAMPLE]

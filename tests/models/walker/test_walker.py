@@ -39,7 +39,7 @@ def training_queries(graph):
 
 def sample(walker, batch, rollouts, dropout=0.0):
     graph = walker._environment(batch.head, batch.rel, batch.hide)
-    return roll_out(walker.policy, graph, walker.options.hops, rollouts, dropout)
+    return roll_out(walker.policy, graph, walker.options.hops, rollouts, dropout, batch.tail)
 
 
 def enumerated(walker, query):
@@ -90,6 +90,24 @@ def test_the_baseline_adds_nothing_to_the_expected_gradient(dropout):
 
     assert gradient(walks.kept) < 0.02
     assert (gradient(torch.ones_like(walks.kept)) > 0.05) == bool(dropout)
+
+
+@pytest.mark.parametrize("dropout", [0.0, 0.3, 0.8])
+def test_the_loss_has_the_gradient_of_plain_reinforce(dropout):
+    def reward(paths, answer):
+        return torch.where(paths.end == answer, 1.0, 0.05)[:, None] * torch.tensor([1.0, 2.0])
+
+    options = {"hops": 2, "rollouts": 40_000, "entropy": 0, "action_dropout": dropout}
+    walker = sharp_walker(graph := random_graph(0), reward=reward, **options)
+    batch = training_queries(graph).select(slice(6))
+    walks = sample(walker, batch, 40_000, dropout)
+    earned = walker.step_rewards(walks, batch.tail[walks.query])[walks.path]
+    assert (earned == 1).any()
+    plain = -(earned * walks.log_prob).sum(dim=1).mean()
+    expected, actual = (
+        torch.autograd.grad(loss, walker.policy.entity)[0] for loss in (plain, walker.loss(batch))
+    )
+    assert (actual - expected).norm() < 0.05 * expected.norm()
 
 
 @pytest.mark.parametrize("width", [2, 10_000])
