@@ -30,7 +30,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 add = parser.add_argument
 add("--graphs", nargs="+", default=["demo", "umls", "kinship", "wn18rr", "fb15k-237"])
 add("--models", nargs="+", default=list(VARIANTS), choices=VARIANTS)
-add("--teacher", default="conve")
+add("--teacher", default="complex")
 add("--seeds", nargs="+", type=int, default=[0, 1, 2])
 add("--config", type=Path, help="settings, in TOML")
 add("--device", default="cpu")

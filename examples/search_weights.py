@@ -13,7 +13,7 @@ parser.add_argument("--values", nargs="+", type=float, default=[0.1, 0.3, 0.5, 0
 parser.add_argument("--config", type=Path, help="other settings, in TOML")
 args = parser.parse_args()
 config = tomllib.loads(args.config.read_text("utf-8")) if args.config else {}
-teacher = kgreason.fit(args.graph, model="conve", config=config)
+teacher = kgreason.fit(args.graph, model="complex", config=config)
 
 
 @functools.cache

@@ -62,7 +62,7 @@ def fit(
         str | None,
         Option(
             metavar="NAME_OR_DIR",
-            help="An embedding model, or a saved one.  [default: complex; conve for a walker]",
+            help="An embedding model, or a saved one.  [default: complex]",
         ),
     ] = None,
     rules: Annotated[

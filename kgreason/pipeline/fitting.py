@@ -57,8 +57,8 @@ def fit(
         graph: a benchmark's name, a file, a folder or a graph in memory; by default a generated
             family graph.
         model: a model's name (by default "g-rcbm"), or a `RuleConv` subclass to train as a student.
-        teacher: an embedding model's name (by default "complex", but "conve" for a walker), or
-            one that is trained already: a `Teacher`, a `Reasoner` or a saved reasoner's folder.
+        teacher: an embedding model's name (by default "complex"), or one that
+            is trained already: a `Teacher`, a `Reasoner` or a saved reasoner's folder.
         rules: a rule file, a list of rules, "published" or "mined" (the usual default).
         reward: a walker's reward, in place of the binary or soft one.
         preset: a named group of settings, such as "paper".
@@ -88,7 +88,7 @@ def fit(
         raise InputError(f"{settings.model} is a walker: it takes no rules")
     tutor: str | TrainedTeacher = settings.model
     if layer or is_walker:
-        tutor = open_teacher(teacher or settings.teacher or ("conve" if is_walker else "complex"))
+        tutor = open_teacher(teacher or settings.teacher or "complex")
     elif teacher is not None or rules is not None:
         raise InputError(f"{settings.model} is an embedding model: it takes no teacher or rules")
 

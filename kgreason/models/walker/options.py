@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from kgreason.data import KnowledgeGraph
 from kgreason.models.base import MAX_DRAWS, MAX_WIDTH, TrainingOptions
@@ -25,7 +25,9 @@ class WalkerOptions(TrainingOptions):
         mixed_precision: train with bf16 products where the hardware has them.
     """
 
-    learning_rate: PositiveFloat = 1e-3
+    epochs: PositiveInt = 25
+    learning_rate: PositiveFloat = 3e-3
+    decay: float = Field(0.85, gt=0, le=1)
     batch_size: int = Field(128, ge=4)
     averaging: bool = True
 
@@ -41,7 +43,7 @@ class WalkerOptions(TrainingOptions):
     entropy: NonNegativeFloat = 0.02
     baseline: Share = 1.0
     soft_reward: bool = True
-    pretrained: bool = False
+    pretrained: bool = True
     consistency: bool = True
     vectors: Literal["teacher", "transe"] = "teacher"
     alpha_relation: Share = 0.5
@@ -92,6 +94,6 @@ def graph_defaults(graph: KnowledgeGraph) -> dict[str, Any]:
         "hops": 2 if degree**2 >= graph.num_entities else 3,
         "action_dropout": 0.9 if degree >= 64 else 0.5 if degree >= 8 else 0.1,
         "entropy": 0.05 if degree >= 64 else 0.02 if degree >= 8 else 0.0,
-        "patience": 10 if small else 3,
+        "patience": 6 if small else 3,
         "epoch_size": 65_536,
     }
