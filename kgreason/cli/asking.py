@@ -68,6 +68,8 @@ def predict(
     asked = [(head, relation or "", tail)] if queries is None else io.read_queries(queries, options)
     reasoner = open_reasoner(folder, device, graph, options)
     results = reasoner.ask_all(asked, top=top, proofs=proofs, fallback=fallback)
+    if not as_json and reasoner.calibration is not None:
+        logger.info("a probability here assumes that the query does lack an answer")
     for number, (query, result) in enumerate(zip(asked, results, strict=True), start=1):
         answers, error = ([], str(result)) if isinstance(result, InputError) else (result, None)
         if error and queries is None:
@@ -141,6 +143,8 @@ def rules(
     as_json: Json = False,
 ) -> None:
     """List a model's rules, most trusted first, with what it learned about each."""
+    if out is not None and as_json:
+        raise InputError("--out writes a rule file, so it goes without --json")
     from kgreason import io
 
     reasoner = open_reasoner(folder, None)
@@ -148,7 +152,7 @@ def rules(
     listed.sort(key=lambda entry: [*entry[1].values(), entry[0].weight or 0], reverse=True)
     listed = listed[:top]
     if out is not None:
-        io.export_rules([rule for rule, _ in listed], out)
+        io.export_rules([rule for rule, _ in listed], out, reasoner.labels)
         print(f"{len(listed)} rules in {text.inert(str(out))}")
     elif as_json:
         for rule, learned in listed:

@@ -48,7 +48,7 @@ def suggest(
     as_json: Json = False,
 ) -> None:
     """List the most probable missing facts, with their proofs."""
-    form = _format(Format.json if as_json else form, out, force)
+    form = _format(form, as_json, out, force)
     found = open_reasoner(folder, device).suggest(relation, top=top, proofs=proofs, budget=budget)
     _write(found, form, out, text.SUGGESTION_COLUMNS, "no new fact can be proved")
 
@@ -65,13 +65,16 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """List the facts that the rest of the graph supports least or contradicts most."""
-    form = _format(Format.json if as_json else form, out, force)
+    form = _format(form, as_json, out, force)
     found = open_reasoner(folder, device).audit(relation, top=top, proofs=proofs)
     _write(found, form, out, text.SUSPECT_COLUMNS, "no fact is in doubt")
 
 
-def _format(form: Format | None, out: Path | None, force: bool) -> Format:
+def _format(form: Format | None, as_json: bool, out: Path | None, force: bool) -> Format:
     """The format to write. It also checks `out`, before the long search."""
+    if as_json and form not in (None, Format.json):
+        raise InputError(f"--json goes without --format {form}")
+    form = Format.json if as_json else form
     if out is None:
         return form or Format.table
     from kgreason.io.atomic import check_writable

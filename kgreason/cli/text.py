@@ -72,7 +72,7 @@ def format_findings(found: Sequence["Finding"]) -> str:
     for row, finding in zip(printed[1:], found, strict=True):
         lines += [row, *_proof_lines(finding)]
         if rival := getattr(finding, "rival", None):
-            fact = inert("{1}({0}, {2})".format(*rival.shown))
+            fact = inert(_plain(rival.shown))
             lines += [f"      likelier: {fact} {percent(rival.probability)}", *_proof_lines(rival)]
     return "\n".join(lines)
 
@@ -87,11 +87,15 @@ def finding_rows(
     for finding in found:
         cells: dict[str, Any] = finding.to_json() | {"proof": _proof_cell(finding), "rival": None}
         if rival := getattr(finding, "rival", None):
-            cells["rival"] = "{1}({0}, {2})".format(*rival.shown)
+            cells["rival"] = _plain(rival.shown)
             cells |= {"rival probability": rival.probability, "rival proof": _proof_cell(rival)}
         own = ("" if cells.get(name) is None else cells[name] for name in columns)
         rows.append([*finding.fact, *finding.shown * labelled, *own])
     return [*parts, *[f"{part} label" for part in parts] * labelled, *columns], rows
+
+
+def _plain(fact: Sequence[object]) -> str:
+    return "{1}({0}, {2})".format(*fact)
 
 
 def _proof_lines(finding: "Finding") -> list[str]:
@@ -105,7 +109,7 @@ def _proof_cell(finding: "Finding") -> str:
         for proof in finding.proofs
     )
     return " | ".join(
-        " and ".join("ASSUMED " * (leaf.kind == "assumed") + str(leaf.atom) for leaf in one)
+        " and ".join("ASSUMED " * (leaf.kind == "assumed") + _plain(leaf.atom) for leaf in one)
         for one in leaves
     )
 

@@ -1,18 +1,19 @@
 """Adding facts to a graph without changing the ids that a model knows."""
 
+from collections.abc import Collection
+
 import torch
 from torch import Tensor
 
-from kgreason.data.graph import KnowledgeGraph
+from kgreason.data.graph import KnowledgeGraph, NamedTriple
 from kgreason.errors import unknown_name
 
 
-def grow(graph: KnowledgeGraph, more: KnowledgeGraph) -> KnowledgeGraph:
-    """`graph` with all facts of `more` in its evidence, and no longer among its held-out facts.
+def grow(graph: KnowledgeGraph, facts: Collection[NamedTriple]) -> KnowledgeGraph:
+    """`graph` with `facts` in its evidence, and no longer among its held-out facts.
 
     New entities take the next ids. A new relation is an error, since no model could use it.
     """
-    facts = more.named(torch.cat([more.triples, more.valid_triples, more.test_triples]))
     if strange := {relation for _, relation, _ in facts}.difference(graph.relation_names):
         raise unknown_name("relation", min(strange), graph.relation_names)
     wider, added = graph.encode(facts)
@@ -35,12 +36,6 @@ def grow(graph: KnowledgeGraph, more: KnowledgeGraph) -> KnowledgeGraph:
         entity_names=names[:seen],
         unseen_entities=names[seen:],
         num_nodes=seen,
-        labels=more.labels | graph.labels,
         **held_out,
     )
-    if "entity_type" in graph:
-        types = more.types_by_name() | graph.types_by_name()
-        grown.type_names = list(dict.fromkeys([*graph.type_names, *types.values()]))
-        ids: dict[str | None, int] = {name: i for i, name in enumerate(grown.type_names)}
-        grown.entity_type = order.new_tensor([ids.get(types.get(n), -1) for n in names[:seen]])
-    return grown
+    return grown.with_types(graph.types_by_name()) if "entity_type" in graph else grown

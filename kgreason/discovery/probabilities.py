@@ -104,7 +104,8 @@ class Calibration(Options):
             start += len(batch.head)
         if len((sample := labelled(answers)).is_wanted) == 0:
             return None
-        share = _validation_share(sample)
+        # Whatever else is missing, `hold_out` took equally many facts for each of its splits.
+        share = min(_validation_share(sample), 1 / max(len(graph.borrowed_splits), 1))
         fallback = _fit_curve(labelled(guesses), share) if guesses else None
         return cls(answers=_fit_curve(sample, share), guesses=fallback, share=share)
 

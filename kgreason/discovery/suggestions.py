@@ -59,6 +59,11 @@ def suggest_facts(
             model, relation, budget, min(max(top, RIVALS), _ANSWERS_OF_A_QUERY), name, progress
         )
 
+    queries = model.graph.num_entities * (model.graph.num_relations if relation is None else 1)
+    if queries > budget:
+        logger.warning(
+            "asking the %d likeliest of %d queries; a larger budget asks more", budget, queries
+        )
     real = scan(model, "suggesting", top)
     order, probability = real.found.score.argsort(descending=True, stable=True), None
     if calibration is not None:
@@ -104,10 +109,6 @@ def _plausible_queries(
         return torch.arange(size, device=device).repeat(
             len(relations)
         ), relations.repeat_interleave(size)
-    logger.warning(
-        "asking the %d likeliest of %d queries; a larger budget asks more",
-        *(budget, size * len(relations)),
-    )
     roles = 2 * index.num_relations
     pairs = (index.source * roles + index.rel).unique()
     entity, role = pairs // roles, pairs % roles

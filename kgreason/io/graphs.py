@@ -55,7 +55,7 @@ def build_graph(splits: Mapping[str, Reading], source: str, options: ReadOptions
         f" ({parts})" if len(splits) > 1 else "",
         _counted(sum(len(reading.facts) for reading in readings) - total, "repeat"),
     )
-    _report_lookalikes(source, entities, relations)
+    report_lookalikes(source, entities, relations)
     report_unused(options, source, {flag for reading in readings for flag in reading.flags})
     return annotate(graph, options)
 
@@ -66,7 +66,7 @@ def report_unused(options: ReadOptions, source: str, used: Collection[str] = ())
             logger.warning("%s: --%s does not apply to this form, and is ignored", source, flag)
 
 
-def _report_lookalikes(source: str, *vocabularies: list[str]) -> None:
+def report_lookalikes(source: str, *vocabularies: list[str]) -> None:
     groups: list[list[str]] = []
     difference = "letter case"
     for names in vocabularies:

@@ -54,6 +54,11 @@ class Rule:
     def constants(self) -> list[str]:
         return [term for term in self.terms if not isinstance(term, Variable)]
 
+    @property
+    def looks_mined(self) -> bool:
+        """Miners weigh their rules and keep variables distinct; people seldom do both."""
+        return self.distinct and self.weight is not None
+
     def __str__(self) -> str:
         if not self.body:
             return f"{self.head}."

@@ -17,6 +17,7 @@ from kgreason.models.kge import EMBEDDING_MODELS
 from kgreason.models.students import STUDENT_LAYERS
 from kgreason.models.walker import BENCHMARK_SETTINGS, VARIANTS, Reward
 from kgreason.nn import RuleConv
+from kgreason.pipeline.additions import check_keeps_additions
 from kgreason.pipeline.folder import check_destination
 from kgreason.pipeline.reasoner import Reasoner
 from kgreason.pipeline.settings import Config, gather_settings, open_device
@@ -93,6 +94,8 @@ def fit(
         raise InputError(f"{settings.model} is an embedding model: it takes no teacher or rules")
 
     data = _split(open_graph(graph, reading).clone().to(target), tutor, settings.seed)
+    if out is not None:
+        check_keeps_additions(out, data)
     # Rules come first: a fault in them should not wait for the teacher's training.
     theory = open_rules(rules, graph, data, settings.distinct) if layer else None
     with nullcontext() if out is None else Journal(Path(out), resume=resume) as journal:
@@ -117,13 +120,12 @@ def mine(
     seed: int | None = None,
     device: str | None = None,
     config: Config | None = None,
-    reading: ReadOptions | None = None,
     **options: int | float | None,
 ) -> list[Rule]:
     """The rules of a graph's evidence; `options` that are not None win over `config`."""
     settings = gather_settings(config, seed=seed, device=device)
     given = {name: value for name, value in options.items() if value is not None}
-    data = open_graph(graph, reading).clone().to(open_device(settings.device))
+    data = open_graph(graph).clone().to(open_device(settings.device))
     return mine_rules(data, seed=settings.seed, **(settings.mining | given))
 
 

@@ -9,7 +9,7 @@ from typing import Literal
 
 import torch
 
-from kgreason.data import FactIndex, KnowledgeGraph, NamedTriple, Queries, TypeFilter, grow
+from kgreason.data import FactIndex, KnowledgeGraph, NamedTriple, Queries, TypeFilter
 from kgreason.discovery import Calibration, Reliability, audit_facts, reliability, suggest_facts
 from kgreason.errors import InputError, unknown_name
 from kgreason.evaluation import (
@@ -28,6 +28,7 @@ from kgreason.models.students import Student
 from kgreason.models.walker import Walker
 from kgreason.nn import RuleConv
 from kgreason.pipeline import findings, folder, held_out, serial
+from kgreason.pipeline.additions import with_additions
 from kgreason.pipeline.answers import Answer, Answerer, Results
 from kgreason.pipeline.settings import open_device
 from kgreason.pipeline.sources import GraphSource, open_graph
@@ -195,7 +196,9 @@ class Reasoner:
     def add(self, facts: GraphSource, reading: ReadOptions | None = None) -> int:
         """Puts `facts` into the evidence, with no training, and returns how many were new."""
         before = self.evidence
-        grown = TypeFilter.carry_over(before, grow(before, open_graph(facts, reading)))
+        more = open_graph(facts, reading)
+        grown = with_additions(self._vocabulary, more, reading or ReadOptions())
+        grown = TypeFilter.carry_over(before, grown)
         self._check_new_entities(grown.entity_names[before.num_entities :])
         if not self.model.gives_proofs:
             logger.warning(
@@ -347,7 +350,7 @@ class Reasoner:
         """The evidence, the facts `[n, 3]` to ask about, the model to ask, and a name for them."""
         if facts is not None:
             named = read_triples(facts) if isinstance(facts, str | PathLike) else facts
-            graph, triples = held_out.unknown_facts(self.evidence, named)
+            graph, triples = held_out.unknown_facts(self.evidence, self._vocabulary.by_name(named))
             subject, model = "given facts", self._answerer.model
         else:
             split = split or ("test" if len(self.graph.test_triples) else "valid")

@@ -108,11 +108,6 @@ def restore(
     teacher_only: bool = False,
 ) -> Saved:
     """Undoes `dump`. Messages call the folder `source`."""
-
-    def read_graph(name: str) -> KnowledgeGraph:
-        tensors = safetensors.torch.load(parts[f"{name}.safetensors"])
-        return KnowledgeGraph(**json.loads(parts[f"{name}.json"]) | tensors).to(device)
-
     try:
         description = json.loads(parts["model.json"])
         history, teacher_history = (
@@ -120,8 +115,8 @@ def restore(
         )
         calibration = description["calibration"] and Calibration.checked(description["calibration"])
         rules = [Rule.from_json(rule) for rule in json.loads(parts["rules.json"])]
-        graph = read_graph("graph")
-        evidence = read_graph("evidence") if "evidence.json" in parts else None
+        graph, evidence = graphs(parts)
+        graph, evidence = graph.to(device), None if evidence is None else evidence.to(device)
         weights = safetensors.torch.load(parts["weights.safetensors"])
         if teacher_only and (description["student"] or description["walker"]):
             description["student"] = description["walker"] = None
@@ -135,6 +130,19 @@ def restore(
         cause = " ".join(str(error).split())
         raise InputError(f"{source}: the model's parts do not fit together: {cause}") from error
     return Saved(graph, model, history, teacher_history, calibration, evidence)
+
+
+def graphs(parts: Mapping[str, bytes]) -> tuple[KnowledgeGraph, KnowledgeGraph | None]:
+    """The graph as it was split for training, and the evidence if facts were added."""
+
+    def read(name: str) -> KnowledgeGraph:
+        tensors = safetensors.torch.load(parts[f"{name}.safetensors"])
+        return KnowledgeGraph(**json.loads(parts[f"{name}.json"]) | tensors)
+
+    try:
+        return read("graph"), read("evidence") if "evidence.json" in parts else None
+    except (KeyError, TypeError, ValueError, SafetensorError) as error:
+        raise InputError(f"the saved graph is damaged: {error}") from error
 
 
 def _build(

@@ -25,7 +25,6 @@ from kgreason.training import Epoch, Journal, train
 
 logger = logging.getLogger(__name__)
 
-# A theory this small was written or picked by someone, and is meant to be chained.
 _MOST_RULES_TO_CHAIN = 100
 
 
@@ -58,7 +57,8 @@ class Stages:
         options = {"seed": settings.seed}
         if theory is None:
             theory = mine_rules(graph, seed=settings.seed, **settings.mining)
-        elif len(theory) <= _MOST_RULES_TO_CHAIN:
+        elif "hops" not in settings.student and _should_chain(theory, settings):
+            logger.info("proofs may nest two rules deep; [student] hops = 1 is much faster")
             options["hops"] = 2
         if not theory:
             logger.warning(
@@ -108,3 +108,9 @@ class Stages:
         with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
             torch.manual_seed(self.settings.seed)
             yield
+
+
+def _should_chain(theory: list[Rule], settings: Settings) -> bool:
+    """A small theory is meant to be chained, unless it was mined: a miner finds chains itself."""
+    mined = 0 if settings.distinct else sum(rule.looks_mined for rule in theory)
+    return 2 * mined < len(theory) <= _MOST_RULES_TO_CHAIN

@@ -1,9 +1,10 @@
 """From what a user types to ids, and from names to what a user sees."""
 
 from collections import Counter
+from collections.abc import Iterable
 from functools import cached_property
 
-from kgreason.data import KnowledgeGraph
+from kgreason.data import KnowledgeGraph, NamedTriple
 from kgreason.errors import InputError, unknown_name
 from kgreason.io import NamedQuery, clean_name
 
@@ -35,11 +36,21 @@ class Vocabulary:
                 return ids[name]
         if clean in (graph.unseen_entities if kind == "entity" else graph.unseen_relations):
             return None
-        if clean in (by_label := self._by_label[kind]):
-            return by_label[clean]
-        if namesakes := [label for label in by_label if label.startswith(f"{clean} (")]:
-            raise InputError(f"{clean!r} could be {' or '.join(map(repr, sorted(namesakes)[:5]))}")
+        if (owner := self._labelled(kind, clean)) is not None:
+            return ids[owner]
         raise unknown_name(kind, clean, (self.labels.get(name, name) for name in ids))
+
+    def by_name(self, facts: Iterable[NamedTriple]) -> list[NamedTriple]:
+        """`facts`, with names in place of labels. What is neither stays as it is."""
+        if not self.labels:
+            return list(facts)
+        unseen = {*self.graph.unseen_entities, *self.graph.unseen_relations}
+
+        def name(kind: str, text: str) -> str:
+            is_name = text in self._ids[kind] or text in unseen
+            return text if is_name else self._labelled(kind, text) or text
+
+        return [(name("entity", h), name("relation", r), name("entity", t)) for h, r, t in facts]
 
     def relation_id(self, text: str) -> int:
         if (found := self.id_of("relation", text)) is None:
@@ -59,9 +70,19 @@ class Vocabulary:
             return target, rel + self.graph.num_relations, -1, -1
         return source, rel, target, -1
 
+    def _labelled(self, kind: str, label: str) -> str | None:
+        """The one name that has `label`, if any does."""
+        names = self._by_label[kind].get(label, [])
+        if len(names) > 1:
+            shown = sorted(self.labels[name] for name in names)
+            raise InputError(f"{label!r} could be {' or '.join(map(repr, shown[:5]))}")
+        return names[0] if names else None
+
     @cached_property
-    def _by_label(self) -> dict[str, dict[str, int]]:
-        return {
-            kind: {self.labels[name]: i for name, i in ids.items() if name in self.labels}
-            for kind, ids in self._ids.items()
-        }
+    def _by_label(self) -> dict[str, dict[str, list[str]]]:
+        found: dict[str, dict[str, list[str]]] = {kind: {} for kind in self._ids}
+        for kind, ids in self._ids.items():
+            for name in self.labels.keys() & ids.keys():
+                for label in {self.labels[name], self.graph.labels[name]}:
+                    found[kind].setdefault(label, []).append(name)
+        return found

@@ -44,7 +44,7 @@ def test_mined_rules_can_be_edited_and_used(run, tmp_path):
     for _ in range(2):
         run("mine data --out new/rules.pl --config quick.toml")
     lines = (tmp_path / "new/rules.pl").read_text().splitlines()
-    assert "support" in lines[2]
+    assert "support" in lines[3]
     (tmp_path / "few.pl").write_text("\n".join(lines[:5]))
     run("fit data --out out --rules few.pl --config quick.toml")
     listed = run("rules out").out.splitlines()

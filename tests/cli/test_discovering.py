@@ -62,6 +62,28 @@ def test_rules_can_be_exported_edited_and_fitted(run, reasoner):
     assert Path("rules.pl").read_text() == edited
 
 
+def test_a_few_exported_rules_are_not_chained_and_show_their_labels(run, family, quick):
+    kgreason.fit(family.replace(labels={"aunt": "Tante"}), config=quick, out="model")
+    run("rules model --relation Tante --top 5 --out rules.pl")
+    assert Path("rules.pl").read_text().count("\n% 'Tante'(X,Y) :- ") == 5
+    run("fit data --rules rules.pl --teacher model --config quick.toml --out few")
+    assert kgreason.load("few").model.options.hops == 1
+
+
+def test_rules_mined_from_a_whole_file_carry_no_held_out_fact_into_their_weights(run):
+    run("fit data/train.txt --config quick.toml --out plain")
+    run("mine data/train.txt --config quick.toml --out all.pl")
+    run("fit data/train.txt --rules all.pl --teacher plain --config quick.toml --out given")
+    fair, given = (
+        {str(r): r.weight for r, _ in kgreason.load(x).rules()} for x in ("plain", "given")
+    )
+    leaky = {str(rule): rule.weight for rule in read_rules("all.pl")}
+    shared = fair.keys() & given.keys()
+    assert given.keys() == leaky.keys()
+    assert all(given[rule] == fair[rule] for rule in shared)
+    assert any(leaky[rule] != fair[rule] for rule in shared)
+
+
 @pytest.mark.parametrize("name", ["Tabelle.csv", "kin.ttl"])
 def test_a_users_file_goes_from_fit_to_suggest_and_report(name, run, family):
     facts = [(f"{h}é", r, f"{t}é") for h, r, t in family.named(family.triples)]

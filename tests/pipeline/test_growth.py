@@ -3,6 +3,7 @@ import pytest
 import kgreason
 from kgreason import InputError, KnowledgeGraph
 from kgreason.data import grow
+from kgreason.io import ReadOptions
 
 
 @pytest.fixture
@@ -60,12 +61,12 @@ def test_a_new_relation_is_refused(own):
 def test_growing_keeps_every_name_fact_and_type():
     valid, test = [("u", "r", "a"), ("a", "q", "w")], [("v", "r", "w")]
     graph = KnowledgeGraph.from_triples([("a", "r", "b")], valid, test, types={"a": "t", "b": "t"})
-    grown = grow(graph, graph_of(("v", "r", "w"), ("n", "r", "a"), types={"n": "s"}))
+    grown = grow(graph, [("v", "r", "w"), ("n", "r", "a")])
     grown.check()
     assert grown.entity_names[:2] == ["a", "b"]
     assert set(grown.named(grown.triples)) == {("a", "r", "b"), ("v", "r", "w"), ("n", "r", "a")}
     assert (set(grown.named(grown.valid_triples)), len(grown.test_triples)) == (set(valid), 0)
-    assert grown.types_by_name() == {"a": "t", "b": "t", "n": "s"}
+    assert grown.types_by_name() == {"a": "t", "b": "t"}
 
 
 def test_labels_are_shown_saved_and_asked_by(family, quick, tmp_path):
@@ -80,3 +81,31 @@ def test_labels_are_shown_saved_and_asked_by(family, quick, tmp_path):
     with pytest.raises(InputError, match=rf"'Sam' could be 'Sam \({twins[0]}\)' or"):
         reasoner.ask("Sam", relation)
     assert reasoner.ask(f"Sam ({twins[1]})", relation) == reasoner.ask(twins[1], relation)
+    fact = ("Zoë", "is kin to", answers[0].entity)
+    assert reasoner.evaluate([fact]).mrr == 1
+    assert reasoner.add([fact]) == 1
+    assert reasoner.evidence.entity_names == family.entity_names
+    assert reasoner.ask(head, relation, fact[2])[0].proofs[0].kind == "fact"
+
+
+def test_given_labels_and_types_win_and_lookalikes_are_reported(own, family, tmp_path, caplog):
+    name = family.entity_names[0]
+    own.add(graph_of((name, "son", "x"), labels={name: "Old"}))
+    own.add(graph_of((name, "son", "y"), labels={name: "Made up"}))
+    assert own.labels[name] == "Old"
+    for kind, value in (("labels", "New"), ("types", "person")):
+        (tmp_path / kind).write_text(f"{name}\t{value}\n")
+    reading = ReadOptions(labels=tmp_path / "labels", types=tmp_path / "types")
+    own.add([(name, "son", "X")], reading)
+    assert (own.labels[name], own.evidence.types_by_name()) == ("New", {name: "person"})
+    assert "letter case are kept apart: 'x' and 'X'" in caplog.text
+
+
+def test_fitting_again_keeps_added_facts(own, family, quick, tmp_path):
+    own.add([fact := ("baby", "son", family.entity_names[0])])
+    own.save(tmp_path)
+    with pytest.raises(InputError, match="has 1 added facts that this graph lacks"):
+        kgreason.fit(family, config=quick, out=tmp_path)
+    kgreason.fit(tmp_path, config=quick, out=tmp_path)
+    again = kgreason.load(tmp_path).graph
+    assert set(again.named(again.triples)) == {fact, *family.named(family.triples)}

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,9 +12,11 @@ from kgreason.io.rules.syntax import with_prolog_variables
 from kgreason.io.text import StrPath
 from kgreason.logic import Measures, Rule
 
+_LONGEST_COMMENT = 1_000
 
-def format_rules(rules: Iterable[Rule]) -> str:
-    """One rule a line, as `read_rules` reads them back. Measures go in a comment, for people."""
+
+def format_rules(rules: Iterable[Rule], labels: Mapping[str, str] | None = None) -> str:
+    """One rule a line, as `read_rules` reads them back. Labels and measures are comments."""
     lines = []
     distinct = False
     for rule in rules:
@@ -23,6 +25,8 @@ def format_rules(rules: Iterable[Rule]) -> str:
             lines.append(f":- distinct_variables({'true' if distinct else 'false'}).")
         weight = "" if rule.weight is None else f"{float(rule.weight)} :: "
         comment = "" if rule.measures is None else f"  % {_describe(rule.measures)}"
+        if (shown := rule.labelled(labels or {})) != rule:
+            lines.append(f"% {shown}"[:_LONGEST_COMMENT])
         lines.append(f"{weight}{with_prolog_variables(rule)}{comment}")
     return "\n".join(lines or ["% no rules"]) + "\n"
 
@@ -32,10 +36,12 @@ def write_rules(rules: Iterable[Rule], path: StrPath) -> None:
     write_output(path, format_rules(rules).encode())
 
 
-def export_rules(rules: Iterable[Rule], path: StrPath) -> None:
+def export_rules(
+    rules: Iterable[Rule], path: StrPath, labels: Mapping[str, str], note: str = ""
+) -> None:
     """As `write_rules`, but the only file that it replaces is an unchanged one of its own."""
     check_rule_destination(path)
-    content = format_rules(rules).encode()
+    content = (f"% {note}\n" * bool(note) + format_rules(rules, labels)).encode()
     write_output(path, _seal(content) + content)
 
 
