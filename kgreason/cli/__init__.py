@@ -37,6 +37,7 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     logger, notes = logging.getLogger("kgreason"), _Notes()
+    level = logger.level
     logger.setLevel(logging.INFO)
     logger.addHandler(notes)
     try:
@@ -46,3 +47,4 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(2)
     finally:
         logger.removeHandler(notes)
+        logger.setLevel(level)
