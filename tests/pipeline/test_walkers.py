@@ -4,7 +4,7 @@ import torch
 import kgreason
 from kgreason.errors import InputError
 from kgreason.logic import check_proof
-from kgreason.models.kge import ConvE
+from kgreason.models.kge import ComplEx
 from kgreason.models.walker import VARIANTS, paths_of
 from kgreason.viz import plot_consistency, plot_curves, plot_relations
 
@@ -34,8 +34,8 @@ def test_each_variant_is_saved_whole(model, family, teacher, quick, tmp_path):
         assert (proof.kind, proof.consistency is not None) == ("path", model.startswith("sce"))
 
 
-def test_the_default_teacher_is_conve_and_minerva_has_none(family, quick, tmp_path):
-    assert isinstance(kgreason.fit(family, model="multi-hop", config=quick).teacher, ConvE)
+def test_the_default_teacher_is_complex_and_minerva_has_none(family, quick, tmp_path):
+    assert isinstance(kgreason.fit(family, model="multi-hop", config=quick).teacher, ComplEx)
     kgreason.fit(family, model="minerva", config=quick).save(tmp_path)
     assert kgreason.load(tmp_path).teacher is None
     with pytest.raises(InputError, match="no teacher to fall back on"):
