@@ -134,3 +134,10 @@ def test_the_teacher_of_a_custom_layer_is_reused_without_its_class(family, quick
     first.save(tmp_path)
     second = kgreason.fit(family, teacher=tmp_path, config=quick)
     assert_close(second.teacher.state_dict(), first.teacher.state_dict())
+
+
+def test_updating_the_embeddings_does_not_shut_the_gates(benchmark_graph):
+    benchmark_graph("countries-s2")
+    config = {"student": {"epochs": 3}}
+    reasoner = kgreason.fit("countries-s2", model="c-rcbm", preset="paper-student", config=config)
+    assert reasoner.history[-1].loss < 0.02  # Scoring every answer 0 gives 0.067.

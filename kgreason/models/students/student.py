@@ -190,8 +190,11 @@ class Student(LinkPredictor):
         return proofs
 
     def optimizer(self) -> torch.optim.Optimizer:
-        groups: list[dict[str, Any]] = [{"params": list(self.layer.parameters())}]
-        rate = self.options.learning_rate
+        rate, updater = self.options.learning_rate, self.layer.updater
+        slow = [] if updater is None else list(updater.parameters())
+        own = [p for p in self.layer.parameters() if not any(p is other for other in slow)]
+        # An update moves all channels at once. At the full rate it shuts every gate for good.
+        groups: list[dict[str, Any]] = [{"params": own}, {"params": slow, "lr": rate / 100}]
         if self.encoder is not None:
             groups.append({"params": list(self.encoder.projection.parameters())})
             if self.encoder.embeddings is not None:  # Trained already: only fine-tune them.
