@@ -5,16 +5,15 @@ also cleans and sorts the names, removes repeats and checks the result.
 """
 
 import argparse
-import statistics
 import tempfile
 import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.timing import medians
 from kgreason.io import read_graph
 
 # The delimiter, the lines above the facts, the end of a line, and how entities' names start.
@@ -43,17 +42,6 @@ def with_pandas(path: Path, delimiter: str, skip: int) -> None:
     pd.factorize(frame[1])
 
 
-def medians(repeats: int, clock: Callable[[], float], *jobs: Callable[[], object]) -> list[float]:
-    """The seconds that each job takes. They run in turn, so that all meet the same noise."""
-    times: list[list[float]] = [[] for _ in jobs]
-    for _ in range(repeats + 1):
-        for job, own in zip(jobs, times, strict=True):
-            start = clock()
-            job()
-            own.append(clock() - start)
-    return [statistics.median(own[1:]) for own in times]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--facts", type=int, default=1_000_000)
@@ -67,7 +55,7 @@ def main() -> None:
         for form, (delimiter, top, newline, stem) in FORMS.items():
             write_facts(path, args.facts, delimiter, top, newline, stem)
             jobs = partial(read_graph, path), partial(with_pandas, path, delimiter, len(top))
-            ours, theirs = medians(args.repeats, clock, *jobs)
+            ours, theirs = medians(args.repeats, *jobs, warm_up=1, clock=clock)
             print(f"{form}: read_graph {ours:.2f} s, pandas {theirs:.2f} s, {ours / theirs:.2f}x")
 
 

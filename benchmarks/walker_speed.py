@@ -7,13 +7,12 @@ import argparse
 import copy
 import multiprocessing
 import resource
-import statistics
 import sys
-import time
 
 import torch
 
 import kgreason
+from benchmarks.timing import medians
 from kgreason.cli.text import table
 from kgreason.data import Queries
 from kgreason.models.kge import TransE
@@ -30,17 +29,6 @@ MULTI_HOP = {
 BEAM_QUERIES = 128
 # A whole padded batch would not fit in memory.
 DENSE_QUERIES = 8
-
-
-def medians(repeats, *jobs):
-    """The seconds that each job takes. They run in turn, so that all meet the same noise."""
-    times = [[] for _ in jobs]
-    for _ in range(repeats + 2):
-        for job, own in zip(jobs, times, strict=True):
-            start = time.perf_counter()
-            job()
-            own.append(time.perf_counter() - start)
-    return [statistics.median(own[2:]) for own in times]
 
 
 def dense_loss(dense, batch, options):

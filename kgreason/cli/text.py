@@ -56,16 +56,15 @@ def format_findings(found: Sequence["Finding"]) -> str:
 
     if not found:
         return ""
-    figures = [finding.to_json() for finding in found]
-    doubt = ["doubt"] * ("doubt" in figures[0])
+    doubt = ["doubt"] * hasattr(found[0], "doubt")
     rows = [
         [
             str(place),
-            *(f"{own[name]:.2f}" for name in doubt),
+            *(f"{getattr(one, name):.2f}" for name in doubt),
             percent(one.probability),
             *map(inert, one.shown),
         ]
-        for place, (one, own) in enumerate(zip(found, figures, strict=True), start=1)
+        for place, one in enumerate(found, start=1)
     ]
     header = ["#", *doubt, "probability", "head", "relation", "tail"]
     lines = (printed := table(header, rows, ">" * (len(header) - 3) + "<<<").split("\n"))[:1]

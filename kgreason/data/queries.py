@@ -37,5 +37,10 @@ class Queries(NamedTuple):
             fact.repeat(2),
         )
 
+    @property
+    def hidden(self) -> Tensor | None:
+        """`hide`, or None if no query hides a fact, which makes look-ups cheaper."""
+        return self.hide if (self.hide >= 0).any() else None
+
     def select(self, rows: Tensor | slice) -> Self:
         return type(self)(*(column[rows] for column in self))

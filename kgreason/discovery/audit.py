@@ -30,15 +30,21 @@ class Doubts(NamedTuple):
 
 
 def audit_facts(
-    model: LinkPredictor, curve: Curve | None, *, relation: int | None, top: int, progress: bool
+    model: LinkPredictor,
+    index: FactIndex,
+    curve: Curve | None,
+    *,
+    relation: int | None,
+    top: int,
+    progress: bool,
 ) -> Doubts:
-    """The `top` most doubtful facts of `model.graph`, or of one `relation`.
+    """The `top` most doubtful facts of `model.graph`, which has this `index`, or of one `relation`.
 
     Each fact is hidden and asked for in both directions. Its doubt is the mean of two parts: how
     far its support falls below its relation's mean, and how far a new answer beats it, times the
     share of the relation's queries that have one answer alone.
     """
-    graph, index = model.graph, FactIndex.from_graph(model.graph)
+    graph = model.graph
     queries = Queries.from_triples(graph.triples, graph.num_relations, evidence=True)
     if relation is not None:
         queries = queries.select(queries.rel % graph.num_relations == relation)

@@ -54,8 +54,9 @@ def best_candidates(
         queries: a `tail` of −1 stands for none.
         skip: the rows and entities, both `[m]`, to leave out.
     """
-    hide = queries.hide if (queries.hide >= 0).any() else None
-    scores = strike(require_numbers(model.predict(queries.head, queries.rel, hide)), *skip)
+    scores = strike(
+        require_numbers(model.predict(queries.head, queries.rel, queries.hidden)), *skip
+    )
     count = min(max(top, RIVALS), scores.size(1))
     if scores.is_sparse:
         (row, entity), score = scores.indices(), scores.values()

@@ -19,9 +19,9 @@ from kgreason.discovery.candidates import (
     new_candidates,
     open_queries,
 )
-from kgreason.discovery.regression import log_odds, minimise, surprise
+from kgreason.discovery.regression import log_odds, surprise
 from kgreason.models import LinkPredictor, Teacher
-from kgreason.utils import Options
+from kgreason.utils import Options, minimise
 
 # The curve may bend at these log-odds of the score.
 _KNOTS = (-21.0, -7.0, -4.0, -2.0, 0.0, 2.0, 21.0)

@@ -1,6 +1,4 @@
-"""Fitting a few weights by maximum likelihood."""
-
-from collections.abc import Callable
+"""What the fits of probabilities share."""
 
 import torch
 from torch import Tensor
@@ -19,18 +17,3 @@ def surprise(logit: Tensor, label: Tensor, share: float = 1.0) -> Tensor:
     # 1 − share · σ(x) = σ(−x) + (1 − share) · σ(x), which stays exact for a large x.
     right, unseen = logsigmoid(logit), logit.new_tensor(1 - share).clamp(min=1e-300).log()
     return -torch.where(label, right, logsigmoid(-logit).logaddexp(right + unseen)).sum()
-
-
-@torch.enable_grad()
-def minimise(objective: Callable[[Tensor], Tensor], start: Tensor) -> Tensor:
-    """The weights, of the shape of `start`, that minimise `objective`."""
-    weights = start.clone().requires_grad_()
-    solver = torch.optim.LBFGS([weights], max_iter=100, line_search_fn="strong_wolfe")
-
-    def step() -> Tensor:
-        solver.zero_grad()
-        (loss := objective(weights)).backward()
-        return loss
-
-    solver.step(step)
-    return weights.detach()

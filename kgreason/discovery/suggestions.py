@@ -9,10 +9,10 @@ from torch import Tensor
 from kgreason.data import FactIndex, KnowledgeGraph
 from kgreason.discovery.candidates import RIVALS, Candidates, new_candidates, open_queries
 from kgreason.discovery.probabilities import Calibration
-from kgreason.discovery.regression import log_odds, minimise, surprise
+from kgreason.discovery.regression import log_odds, surprise
 from kgreason.models import LinkPredictor
 from kgreason.training.progress import tracked
-from kgreason.utils import scatter_max
+from kgreason.utils import minimise, scatter_max
 
 logger = logging.getLogger(__name__)
 

@@ -1,7 +1,5 @@
 """pandas data frames, and Parquet files."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from kgreason.errors import InputError
@@ -13,7 +11,7 @@ from kgreason.io.layout import Layout, Place, check_labels
 from kgreason.io.limits import MAX_BYTES, MAX_PARQUET_ROWS, too_large
 from kgreason.io.options import ReadOptions
 from kgreason.io.reading import Reading
-from kgreason.io.text import excerpt, library_message
+from kgreason.io.text import damage_reported, excerpt
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,27 +42,18 @@ def read_frame(frame: "pd.DataFrame", source: str, options: ReadOptions, form: s
 def parquet_frame(data: bytes, source: str) -> "pd.DataFrame":
     parquet = import_extra("pyarrow.parquet", "parquet", source)
     arrow = import_extra("pyarrow", "parquet", source)
-    with _damage_reported(source):
+    with damage_reported(source, "Parquet file"):
         metadata = parquet.read_metadata(arrow.BufferReader(data))
         size = sum(metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups))
     if size > MAX_BYTES:
         raise too_large(source, MAX_BYTES)
     if metadata.num_rows > MAX_PARQUET_ROWS:
         raise InputError(f"{source}: more rows than the limit, {MAX_PARQUET_ROWS:,}")
-    with _damage_reported(source):
+    with damage_reported(source, "Parquet file"):
         # As dictionaries, a long name that many rows repeat is unpacked once.
         paths = [column.path for column in metadata.schema]
         file = parquet.ParquetFile(arrow.BufferReader(data), read_dictionary=paths)
         return file.read().to_pandas(integer_object_nulls=True)
-
-
-@contextmanager
-def _damage_reported(source: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # Errors of many kinds come from Thrift, Arrow and pandas.
-        cause = library_message(error)
-        raise InputError(f"{source}: the Parquet file is damaged: {cause}") from error
 
 
 def _layout(labels: list[str], source: str, options: ReadOptions) -> Layout:

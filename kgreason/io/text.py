@@ -5,6 +5,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import repeat
@@ -65,6 +66,15 @@ def excerpt(text: str) -> str:
 def library_message(error: Exception) -> str:
     """Another library's message, which may quote the file: short, and with no control codes."""
     return repr(" ".join(str(error).split())[:200] or type(error).__name__)[1:-1]
+
+
+@contextmanager
+def damage_reported(source: str, form: str) -> Iterator[None]:
+    """For calls to a library that reads `source`: openpyxl and Arrow raise errors of any kind."""
+    try:
+        yield
+    except Exception as error:
+        raise InputError(f"{source}: the {form} is damaged: {library_message(error)}") from error
 
 
 def filled_lines(text: str) -> Iterator[tuple[int, str]]:

@@ -20,7 +20,7 @@ from kgreason.io.layout import SAMPLE_ROWS, Layout, Place, Row, filled, find_lay
 from kgreason.io.limits import too_large, unpacked_limit
 from kgreason.io.options import ReadOptions
 from kgreason.io.reading import Reading
-from kgreason.io.text import clean_name, clean_names, excerpt, library_message
+from kgreason.io.text import clean_name, clean_names, damage_reported, excerpt
 
 logger = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ def first_sheet_rows(data: bytes, source: str) -> list[Row]:
 def _open(data: bytes, source: str) -> Iterator[Any]:
     if not data.startswith(MAGIC[0]):
         raise InputError(f"{source}: this is an old or encrypted workbook; save it as plain .xlsx")
-    with _damage_reported(source), zipfile.ZipFile(io.BytesIO(data)) as archive:
+    with damage_reported(source, "workbook"), zipfile.ZipFile(io.BytesIO(data)) as archive:
         members = archive.infolist()
     # `zipfile` reads no more of a member than the size that it declares.
     if sum(member.file_size for member in members) > (limit := unpacked_limit(len(data))):
@@ -68,7 +68,7 @@ def _open(data: bytes, source: str) -> Iterator[Any]:
     openpyxl = import_extra("openpyxl", "excel", source)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # About styles and extensions.
-        with _damage_reported(source):
+        with damage_reported(source, "workbook"):
             book = openpyxl.load_workbook(
                 io.BytesIO(data), read_only=True, data_only=True, keep_links=False
             )
@@ -76,14 +76,6 @@ def _open(data: bytes, source: str) -> Iterator[Any]:
             yield book
         finally:
             book.close()
-
-
-@contextmanager
-def _damage_reported(source: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # openpyxl lets errors of any kind through.
-        raise InputError(f"{source}: the workbook is damaged: {library_message(error)}") from error
 
 
 def _visible(book: Any) -> list[Any]:
@@ -119,7 +111,7 @@ def _titles(sheets: Sequence[Any]) -> str:
 
 def _rows(sheet: Any, source: str) -> Iterator[Row]:
     sheet.reset_dimensions()  # Some programs write a wrong size, which would cut the sheet.
-    with _damage_reported(source):
+    with damage_reported(source, "workbook"):
         for number, row in enumerate(sheet.iter_rows(), 1):
             if number > _MAX_ROWS:
                 raise ValueError(f"a sheet has at most {_MAX_ROWS:,} rows")

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from kgreason.utils import minimise
+
 _HARDEST = 128
 _OTHERS = 256
 
@@ -36,7 +38,6 @@ def ranking_sample(
     return sample[possible], label[possible], weight[possible]
 
 
-@torch.enable_grad()
 def platt_scaling(score: Tensor, label: Tensor, weight: Tensor) -> Tensor:
     """The slope (positive) and intercept `[2]` of the logistic regression of `label` on `score`.
 
@@ -49,16 +50,13 @@ def platt_scaling(score: Tensor, label: Tensor, weight: Tensor) -> Tensor:
     target = torch.where(label > 0, (right + 1) / (right + 2), 1 / (wrong + 2))
     centre, spread = score.mean(), score.std().clamp(min=1e-12)
     standard = (score - centre) / spread
-    log_slope, shift = score.new_zeros(()).requires_grad_(), (right / wrong).log().requires_grad_()
-    solver = torch.optim.LBFGS([log_slope, shift], max_iter=100, line_search_fn="strong_wolfe")
 
-    def objective() -> Tensor:
-        solver.zero_grad()
-        logit = log_slope.exp() * standard + shift
-        loss = binary_cross_entropy_with_logits(logit, target, weight, reduction="sum") / right
-        loss.backward()
-        return loss
+    def objective(weights: Tensor) -> Tensor:
+        logit = weights[0].exp() * standard + weights[1]
+        return binary_cross_entropy_with_logits(logit, target, weight, reduction="sum") / right
 
-    solver.step(objective)
+    log_slope, shift = minimise(
+        objective, torch.stack([score.new_zeros(()), (right / wrong).log()])
+    )
     slope = log_slope.exp() / spread
     return torch.stack([slope, shift - slope * centre]).detach()

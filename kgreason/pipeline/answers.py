@@ -132,5 +132,4 @@ class Answerer:
         """Up to `top` proofs of each query's `tail`."""
         if top == 0 or len(queries.head) == 0:
             return [[] for _ in range(len(queries.head))]
-        hide = queries.hide if (queries.hide >= 0).any() else None
-        return self.model.explain(*queries[:3], hide, top=top)
+        return self.model.explain(*queries[:3], queries.hidden, top=top)

@@ -186,6 +186,7 @@ class Reasoner:
             )
         found = audit_facts(
             self._answerer.model,
+            self._answerer.index,
             self.calibration.answers if self.calibration else None,
             relation=None if relation is None else self._vocabulary.relation_id(relation),
             top=top,

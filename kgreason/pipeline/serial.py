@@ -20,6 +20,7 @@ from kgreason.models.students import STUDENT_LAYERS, Student
 from kgreason.models.walker import Walker
 from kgreason.nn import RuleConv
 from kgreason.training import Epoch
+from kgreason.utils import tensor_bytes
 
 _NAMES: dict[type, str] = {cls: name for name, cls in (EMBEDDING_MODELS | STUDENT_LAYERS).items()}
 _GRAPH_TENSORS = (
@@ -88,13 +89,13 @@ def dump(saved: Saved) -> dict[str, bytes]:
     parts = {
         "model.json": _json(description | record),
         "rules.json": _json([rule.to_json() for rule in rules]),
-        "weights.safetensors": _tensors(weights),
+        "weights.safetensors": tensor_bytes(weights),
     }
     for name, graph in (("graph", saved.graph), ("evidence", saved.evidence)):
         if graph is not None:
             parts[f"{name}.json"] = _json({key: graph[key] for key in _GRAPH_LISTS if key in graph})
             tensors = {key: graph[key] for key in _GRAPH_TENSORS if key in graph}
-            parts[f"{name}.safetensors"] = _tensors(tensors)
+            parts[f"{name}.safetensors"] = tensor_bytes(tensors)
     return parts
 
 
@@ -190,9 +191,3 @@ def _describe(model: LinkPredictor) -> dict[str, Any]:
 
 def _json(value: Any) -> bytes:
     return json.dumps(value).encode()
-
-
-def _tensors(tensors: Mapping[str, Tensor]) -> bytes:
-    return safetensors.torch.save(
-        {key: value.to("cpu", copy=True).contiguous() for key, value in tensors.items()}
-    )

@@ -18,6 +18,7 @@ from kgreason.data import KnowledgeGraph
 from kgreason.errors import InputError
 from kgreason.io.atomic import write_output
 from kgreason.training.state import Epoch, TrainingState
+from kgreason.utils import tensor_bytes
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ class Checkpoint:
             self.device.type,
         )
         facts = {"train": graph.triples, "valid": graph.valid_triples}
-        start = _serialised(model.state_dict() | facts | self._random_state())
+        start = tensor_bytes(model.state_dict() | facts | self._random_state())
         self.run = hashlib.sha256(start + repr(settings).encode()).hexdigest()
 
     def start(self, *, resume: bool) -> None:
@@ -70,7 +71,7 @@ class Checkpoint:
         content = {f"{g}/{key}": value for g in groups for key, value in groups[g].items()}
         rates = [group["lr"] for group in optimizer["param_groups"]]
         notes = {"format": _FORMAT, "run": self.run, "progress": json.dumps([state.history, rates])}
-        write_output(self.path, _serialised(content, notes | {"sum": _sum(content, notes)}))
+        write_output(self.path, tensor_bytes(content, notes | {"sum": _sum(content, notes)}))
 
     def delete(self) -> None:
         with suppress(OSError):  # The folder goes with its last file.
@@ -100,11 +101,6 @@ class Checkpoint:
         on_gpu = self.device.type == "cuda"
         own = {"cuda": torch.cuda.get_rng_state(self.device)} if on_gpu else {}
         return {"cpu": torch.get_rng_state()} | own
-
-
-def _serialised(tensors: dict[str, Tensor], notes: dict[str, str] | None = None) -> bytes:
-    copies = {key: value.to("cpu", copy=True).contiguous() for key, value in tensors.items()}
-    return safetensors.torch.save(copies, notes)
 
 
 def _sum(content: dict[str, Tensor], notes: dict[str, str]) -> str:

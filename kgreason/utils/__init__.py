@@ -14,6 +14,8 @@ from kgreason.utils.ragged import (
 from kgreason.utils.sampling import dropout_mask, seeded_hash, spread_sample
 from kgreason.utils.scatter import scatter_max
 from kgreason.utils.segments import paired_dot, sample_between, segment_log_softmax, segment_total
+from kgreason.utils.solver import minimise
+from kgreason.utils.tensor_bytes import tensor_bytes
 
 __all__ = [
     "Options",
@@ -21,6 +23,7 @@ __all__ = [
     "fair_share",
     "find",
     "group_rows",
+    "minimise",
     "offsets",
     "paired_dot",
     "ragged_range",
@@ -33,4 +36,5 @@ __all__ = [
     "segment_total",
     "spread_sample",
     "take",
+    "tensor_bytes",
 ]

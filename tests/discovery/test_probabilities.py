@@ -5,7 +5,8 @@ import kgreason
 from kgreason.data import Queries
 from kgreason.datasets import generate_family
 from kgreason.discovery import Calibration, best_candidates
-from kgreason.discovery.regression import minimise, surprise
+from kgreason.discovery.regression import surprise
+from kgreason.utils import minimise
 
 
 @pytest.fixture(scope="module")

@@ -40,12 +40,12 @@ class Finishes(NamedTuple):
 class _Draw(NamedTuple):
     """An `action` `[n]` for each rollout, and the probability `[n]` that dropout `kept`.
 
-    `left` `[k]` is sorted, and has `rollout << 32 | action` for all that dropout left.
+    `left` has the rollouts and the actions, both `[k]` and in order, that dropout left.
     """
 
     action: Tensor
     kept: Tensor
-    left: Tensor | None
+    left: tuple[Tensor, Tensor] | None
 
 
 class Rollouts(NamedTuple):
@@ -145,7 +145,8 @@ def _chance(
     own = probability[action]
     if draw.left is None:
         return own
-    rivals = draw.kept[rollout] - own * (find(draw.left, rollout << 32 | action) >= 0)
+    left = draw.left[0] << 32 | draw.left[1]
+    rivals = draw.kept[rollout] - own * (find(left, rollout << 32 | action) >= 0)
     return (1 - dropout) * own / (own + rivals.clamp(min=NOTHING))
 
 
@@ -170,4 +171,4 @@ def _sample(probability: Tensor, actions: Actions, path: Tensor, dropout: float)
     anything = torch.ones_like(probability) if actions.allowed is None else actions.allowed
     chosen = sample_between(anything, start, end)
     chosen[some] = action[sample_between(share, left[some], left[some + 1])]
-    return _Draw(chosen, kept, row << 32 | action)
+    return _Draw(chosen, kept, (row, action))
