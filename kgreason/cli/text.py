@@ -47,6 +47,8 @@ def format_answers(query: "NamedQuery", answers: Sequence["Answer"], if_none: st
         )
         lines.append(f"{place:>3}. {inert(answer.label)}  {chance}{note}")
         lines += [indent(str(proof.labelled(answer.labels)), " " * 5) for proof in answer.proofs]
+        if answer.remainder:
+            lines.append(f"     {answer.remainder:+.3f} from other rules")
     return "\n".join(lines if answers else [*lines, f"     {inert(if_none)}"])
 
 

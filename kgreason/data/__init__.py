@@ -1,22 +1,33 @@
 """The graph, its index, and the network that rules make of it."""
 
+from kgreason.data.adjacency import Adjacency, Floats, Ints
 from kgreason.data.fact_index import FactIndex, Span
 from kgreason.data.graph import KnowledgeGraph, NamedTriple
 from kgreason.data.growth import grow
 from kgreason.data.network import GroundedNetwork
 from kgreason.data.queries import Queries
-from kgreason.data.split import hold_out, validation_sample
+from kgreason.data.rule_bank import FREE, MAX_CHAIN, SELF, RuleBank, reversed_chains
+from kgreason.data.split import facts_like_validation, hold_out, validation_sample
 from kgreason.data.type_filter import TypeFilter
 
 __all__ = [
+    "FREE",
+    "MAX_CHAIN",
+    "SELF",
+    "Adjacency",
     "FactIndex",
+    "Floats",
     "GroundedNetwork",
+    "Ints",
     "KnowledgeGraph",
     "NamedTriple",
     "Queries",
+    "RuleBank",
     "Span",
     "TypeFilter",
+    "facts_like_validation",
     "grow",
     "hold_out",
+    "reversed_chains",
     "validation_sample",
 ]

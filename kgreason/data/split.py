@@ -12,6 +12,7 @@ logger = logging.getLogger(__name__)
 
 MAX_HELD_OUT = 5_000
 VALIDATION_FACTS = 1_500
+_LEAST_EXPECTED = 50
 
 
 def hold_out(
@@ -61,3 +62,31 @@ def hold_out(
 def validation_sample(triples: Tensor) -> Tensor:
     """At most `VALIDATION_FACTS` of `triples` `[n, 3]`, and always the same ones."""
     return triples[seeded_hash(0, *triples.unbind(1)).argsort(stable=True)[:VALIDATION_FACTS]]
+
+
+def facts_like_validation(graph: KnowledgeGraph, seed: int = 0) -> Tensor:
+    """The ids `[n]` of the facts to learn from: all, unless the validation facts clearly differ.
+
+    A split may hold out only facts whose two entities no other fact joins. Facts that are joined
+    would then teach rules of one atom that never hold, so as few of them stay as validation has.
+    """
+    triples, valid = graph.triples, graph.valid_triples[graph.can_score(graph.valid_triples)]
+
+    def pair(facts: Tensor) -> Tensor:
+        low, high = facts[:, ::2].sort(dim=1).values.unbind(1)
+        return low * graph.num_entities + high
+
+    pairs, which, count = pair(triples).unique(return_inverse=True, return_counts=True)
+    joined = (count[which] > 1) & (triples[:, 0] != triples[:, 2])
+    joined &= torch.isin(triples[:, 1], valid[:, 1])
+    seen = int((torch.isin(pair(valid), pairs) & (valid[:, 0] != valid[:, 2])).sum())
+    expected = float(joined.float().mean()) * len(valid)
+    kept = torch.ones_like(joined)
+    if expected >= max(4 * seen, _LEAST_EXPECTED):
+        kept = ~joined | (seeded_hash(seed, *triples.unbind(1)) % round(expected) < seen)
+        logger.info(
+            "validation facts seldom join two entities that are joined already, "
+            "so %d such facts are evidence, but no examples",
+            int((~kept).sum()),
+        )
+    return kept.nonzero()[:, 0]

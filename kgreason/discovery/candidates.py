@@ -22,6 +22,7 @@ class Candidates(NamedTuple):
 
     Attributes:
         score: in [0, 1]; an embedding model's is the probability that it was calibrated to give.
+        shown: the score that the user sees, which is another for an additive model.
         best, total: the highest score of the query, and the sum of its `RIVALS` highest.
     """
 
@@ -30,6 +31,7 @@ class Candidates(NamedTuple):
     score: Tensor
     best: Tensor
     total: Tensor
+    shown: Tensor
 
     @property
     def place(self) -> Tensor:
@@ -71,10 +73,11 @@ def best_candidates(
     row, entity, score = take(order[row[order].argsort(stable=True)], row, entity, score.double())
     if isinstance(model, Teacher):
         score = model.log_odds(score).sigmoid()
+    shown, score = score, model.shares(row, score, len(scores))
     place = segment_cumsum(torch.ones_like(row), row)
     best, total = (segment_sum(score * (place <= k), row, len(scores))[row] for k in (1, RIVALS))
     wanted = (place <= min(top, count)) | (entity == queries.tail[row])
-    return Candidates(row, entity, score, best, total).where(wanted)
+    return Candidates(row, entity, score, best, total, shown).where(wanted)
 
 
 def new_candidates(

@@ -73,7 +73,7 @@ def suggest_facts(
         probability = probability.minimum(calibration.answers(real.found))
         order = order[probability[order].argsort(descending=True, stable=True)]
         probability = probability[order[:top]]
-    return Suggested(real.triples[order[:top]], real.found.score[order[:top]], probability)
+    return Suggested(real.triples[order[:top]], real.found.shown[order[:top]], probability)
 
 
 def _scan(

@@ -1,10 +1,12 @@
 """Checks a proof against the facts, knowing nothing of the model that made it."""
 
+import math
 from collections.abc import Container
 
 from kgreason.logic.atom import Term, Variable
 from kgreason.logic.chain import walk_from
 from kgreason.logic.proof import Proof
+from kgreason.logic.tally import FactSet
 
 
 class InvalidProof(ValueError):
@@ -14,10 +16,15 @@ class InvalidProof(ValueError):
 def check_proof(
     proof: Proof, facts: Container[tuple[Term, str, Term]], *, allow_assumed: bool = False
 ) -> None:
-    """Raises `InvalidProof` unless each leaf is in `facts` and each step follows."""
+    """Raises `InvalidProof` unless each leaf is in `facts` and each step follows.
+
+    If `facts` is a `FactSet`, the points of an additive proof are counted again from it too.
+    """
     for step in proof.walk():
         if step.kind == "rule":
             _check_rule_step(step)
+            if isinstance(facts, FactSet):
+                _check_points(step, facts)
         elif step.kind == "path":
             _check_path(step)
         elif step.children:
@@ -44,6 +51,15 @@ def _check_rule_step(step: Proof) -> None:
             raise InvalidProof(f"{atom} does not match {pattern} in {rule}")
     if rule.distinct and len(set(binding.values())) < len(binding):
         raise InvalidProof(f"{step.atom} binds one entity to two terms of {rule}")
+
+
+def _check_points(step: Proof, facts: FactSet) -> None:
+    if step.rule is None or step.tally is None:
+        return
+    count, strength = facts.strength_of(step.rule, step.atom, step.tally.passage)
+    points = step.tally._replace(strength=strength).points
+    if count != step.tally.groundings or not math.isclose(points, step.score, rel_tol=1e-3):
+        raise InvalidProof(f"{step.rule} gives {step.atom} {points:.4f} points in {count} ways")
 
 
 def _check_path(step: Proof) -> None:

@@ -65,7 +65,9 @@ def proof_html(proof: "Proof", labels: Mapping[str, str]) -> str:
         for child in proof.children
         if child.children
     )
-    return f'<div class="kg-proof">{_step(proof, labels)}{_caption(proof, labels)}{below}</div>'
+    against = _span("kg-warning", "EVIDENCE AGAINST" * (proof.score < 0))
+    drawn = against + _step(proof, labels) + _caption(proof, labels)
+    return f'<div class="kg-proof">{drawn}{below}</div>'
 
 
 def _step(proof: "Proof", labels: Mapping[str, str]) -> str:
@@ -116,7 +118,12 @@ def _caption(proof: "Proof", labels: Mapping[str, str]) -> str:
     else:
         reason = f"Rule: {rule_html(proof.rule, labels)}"
     formula = f"<br>Learned: <code>{escape(visible(proof.formula))}</code>" if proof.formula else ""
-    strength = _span("kg-clause", f"· strength {proof.score:.3f}")
+    figure = f"strength {proof.score:.3f}"
+    if proof.tally is not None:
+        figure = f"{proof.score:+.3f} points" + f", in {proof.tally.groundings} ways" * (
+            proof.tally.groundings > 1
+        )
+    strength = _span("kg-clause", f"· {figure}")
     return f'<div class="kg-caption">{reason} {strength}{formula}</div>'
 
 

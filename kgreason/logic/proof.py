@@ -9,6 +9,7 @@ import networkx
 from kgreason.logic.atom import Atom
 from kgreason.logic.diagram import proof_html, standalone
 from kgreason.logic.rule import Rule
+from kgreason.logic.tally import Tally
 
 
 class Consistency(NamedTuple):
@@ -32,6 +33,7 @@ class Proof:
             them, from the query's entity on, and `assumed` is believed by the teacher alone.
         rule: the rule whose body the `children` instantiate, in order.
         formula: what a layer that learns formulas made of that body, at this step.
+        tally: how an additive model arrives at `score`, which is below 0 for evidence against.
     """
 
     atom: Atom
@@ -41,6 +43,7 @@ class Proof:
     children: tuple["Proof", ...] = ()
     formula: str | None = None
     consistency: Consistency | None = None
+    tally: Tally | None = None
 
     @property
     def reason(self) -> str:
@@ -83,6 +86,8 @@ class Proof:
             data["formula"] = self.formula
         if self.consistency is not None:
             data["consistency"] = self.consistency._asdict()
+        if self.tally is not None:
+            data["tally"] = self.tally._asdict()
         return data | {"children": [child.to_json() for child in self.children]}
 
     def to_networkx(self) -> networkx.DiGraph:
@@ -116,7 +121,9 @@ class Proof:
             return [f"{self.atom}  fact"]
         if self.kind == "assumed":
             return [f"{self.atom}  {self.score:.3f}  ASSUMED: only the teacher believes it"]
-        lines = [f"{self.atom}  {self.score:.3f}  by {self.reason}"]
+        lines = [f"{self.atom}  {self.score:.3f}  {'AGAINST, ' * (self.score < 0)}by {self.reason}"]
+        if self.tally is not None:
+            lines.append(f"│   {self.tally}")
         if self.formula is not None:
             lines.append(f"│   learned: {self.formula}")
         for position, child in enumerate(self.children, start=1):

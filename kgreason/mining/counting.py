@@ -30,7 +30,7 @@ class Counts(NamedTuple):
     pca_size: Tensor
 
 
-class _Tally:
+class SumsByKey:
     """Sums by key over many chunks, in memory that follows the number of distinct keys."""
 
     def __init__(self, like: Tensor) -> None:
@@ -62,7 +62,7 @@ def count_rules(index: FactIndex, paths: PathSample) -> Counts:
     relations_of = index.rel[first]
     relations_ptr = offsets(source[first].bincount(minlength=index.num_entities))
 
-    support, body_size, pca_size = _Tally(source), _Tally(source), _Tally(source)
+    support, body_size, pca_size = SumsByKey(source), SumsByKey(source), SumsByKey(source)
     for pairs in paths.chunks():
         key = pairs.source * index.num_entities + pairs.target
         start = torch.searchsorted(pair_keys, key)

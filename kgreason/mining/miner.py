@@ -7,9 +7,10 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from kgreason.data import FactIndex, KnowledgeGraph
+from kgreason.data import MAX_CHAIN, FactIndex, KnowledgeGraph
 from kgreason.errors import InputError
 from kgreason.logic import Atom, Measures, Rule, Variable
+from kgreason.mining.confidence import DOUBT
 from kgreason.mining.counting import count_rules
 from kgreason.mining.walks import PathSample, walks_per_entity
 from kgreason.utils import Options, group_rows, segment_cumsum
@@ -18,29 +19,33 @@ logger = logging.getLogger(__name__)
 
 # Three atoms are the default where a typical query has at most this many walks of three edges.
 _SPARSE_WALKS = 15_000
-# Counted as wrong predictions of every rule, so that two lucky hits do not make a perfect one.
-_DOUBT = 5
+_MOST_RULES = 500
 
 
 class MiningOptions(Options):
-    """The miner's settings.
+    """The settings of the two miners.
 
     Attributes:
-        max_length: the most body atoms; by default 3 on a sparse graph and 2 on a dense one.
-        min_confidence: the least standard confidence.
-        rules_per_relation: how many rules to keep for each head relation.
-        budget: paths to follow for each length; if there are more, they are sampled.
+        max_length: the most body atoms; by default the sparser the graph, the more.
+        rules_per_relation: how many chains to keep for each head relation.
+        min_confidence: for `mine_rules`, the least standard confidence.
+        budget: for `mine_rules`, paths to follow for each length; if there are more, they are
+            sampled.
+        walks: for `mine_bank`, how many walks a typical query may take, over all its chains.
+        constants: for `mine_bank`, whether rules may name entities.
     """
 
-    max_length: int | None = Field(None, ge=1, le=3)
+    max_length: int | None = Field(None, ge=1, le=MAX_CHAIN)
     min_support: PositiveInt = 2
+    rules_per_relation: PositiveInt | None = None
     min_confidence: float = Field(0.001, ge=0, le=1)
-    rules_per_relation: PositiveInt = 500
     budget: int = Field(60_000_000, ge=1, le=10**10)
+    walks: int = Field(150_000, ge=1, le=10**7)
+    constants: bool = True
 
 
 class _Candidates(NamedTuple):
-    """Rules as columns `[n]`; `body` is `[n, 3]`, directed relations padded with −1."""
+    """Rules as columns `[n]`; `body` is `[n, MAX_CHAIN]`, directed relations padded with −1."""
 
     head: Tensor
     body: Tensor
@@ -73,7 +78,8 @@ def mine_rules(graph: KnowledgeGraph, *, seed: int = 0, **options: Any) -> list[
     order = found.weight.argsort(descending=True, stable=True)
     order = order[found.head[order].argsort(stable=True)]
     place = segment_cumsum(torch.ones_like(order), found.head[order])
-    best = _Candidates(*(column[order[place <= settings.rules_per_relation]] for column in found))
+    order = order[place <= (settings.rules_per_relation or _MOST_RULES)]
+    best = _Candidates(*(column[order] for column in found))
     logger.info(
         "mined %d rules of up to %d body atoms%s",
         *(len(best.head), max_length, "; some counts are sampled" if best.sampled.any() else ""),
@@ -100,7 +106,7 @@ def _candidates(index: FactIndex, length: int, settings: MiningOptions, seed: in
     speaks = torch.cat([from_head, ~from_head])[counts.head]
     std_confidence = counts.support.double() / counts.body_size
     pca_confidence = counts.support.double() / counts.pca_size
-    weight = counts.support.double() / (counts.body_size + _DOUBT)
+    weight = counts.support.double() / (counts.body_size + DOUBT)
 
     kept = speaks & (counts.support >= settings.min_support)
     kept &= std_confidence >= settings.min_confidence
@@ -110,7 +116,7 @@ def _candidates(index: FactIndex, length: int, settings: MiningOptions, seed: in
     stored = torch.where((counts.head < num_relations)[:, None], body, index.inverse(body).flip(1))
     columns = _Candidates(
         head=counts.head % num_relations,
-        body=torch.nn.functional.pad(stored, (0, 3 - length), value=-1),
+        body=torch.nn.functional.pad(stored, (0, MAX_CHAIN - length), value=-1),
         support=support,
         std_confidence=std_confidence,
         pca_confidence=pca_confidence,
@@ -123,7 +129,7 @@ def _candidates(index: FactIndex, length: int, settings: MiningOptions, seed: in
 def _named(found: _Candidates, graph: KnowledgeGraph) -> list[Rule]:
     names = graph.relation_names
     facts = graph.edge_type.bincount(minlength=len(names)).tolist()
-    x, y, *inner = map(Variable, "XYAB")
+    x, y, *inner = map(Variable, "XYABCD")
     rules = []
     for head, body, support, std, pca, weight, sampled in zip(
         *(column.tolist() for column in found), strict=True

@@ -81,6 +81,18 @@ class LinkPredictor(torch.nn.Module, ABC):
         """Up to `top` proofs, best first, that each of `tail` `[batch]` answers its query."""
         return [[] for _ in range(len(head))]
 
+    def shares(self, row: Tensor, score: Tensor, rows: int) -> Tensor:
+        """All the scores `[n]` of `rows` queries, by `row` `[n]`, as numbers in [0, 1]."""
+        return score
+
+    def predict_unproved(self, head: Tensor, rel: Tensor) -> Tensor | None:
+        """Dense scores `[batch, entities]` with every rule's body taken as true, if it has rules."""
+        return None
+
+    def training_queries(self) -> Queries:
+        """What to learn from. Each query hides its own fact."""
+        return Queries.from_triples(self.graph.triples, self.graph.num_relations, evidence=True)
+
     @abstractmethod
     def loss(self, batch: Queries) -> Tensor:
         """The scalar training loss."""

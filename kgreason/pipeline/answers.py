@@ -41,8 +41,9 @@ class Answer:
     """An entity that completes a query.
 
     Attributes:
-        score: in [0, 1], higher is better. A fallback has the teacher's probability less 1, which
-            puts it after every proved answer.
+        score: higher is better: an additive student's points, or else a number in [0, 1]. A
+            fallback has the teacher's probability less 1, and less again if a proved answer is
+            below 0, which puts it after every proved answer.
         probability: that the answer is true, given that the query lacks an answer. None if the
             model had no validation facts to learn that from.
         proofs: best first; an embedding model gives none.
@@ -61,11 +62,19 @@ class Answer:
     def label(self) -> str:
         return self.labels.get(self.entity, self.entity)
 
+    @property
+    def remainder(self) -> float | None:
+        """The points of an additive score that belong to rules whose proofs are not listed."""
+        if not self.proofs or self.proofs[0].tally is None:
+            return None
+        return round(self.score - sum(proof.score for proof in self.proofs), 9) + 0.0
+
     def to_json(self) -> dict[str, Any]:
         data = {"entity": self.entity, "score": self.score, "probability": self.probability}
         label = {"label": self.label} if self.entity in self.labels else {}
         mark = {"fallback": True} if self.fallback else {}
-        return data | label | {"proofs": [proof.to_json() for proof in self.proofs]} | mark
+        rest = {} if self.remainder is None else {"remainder": self.remainder}
+        return data | label | {"proofs": [proof.to_json() for proof in self.proofs]} | rest | mark
 
     def to_html(self) -> str:
         """The answer with its proofs drawn, for the styles of `kgreason.logic.diagram`."""
@@ -76,6 +85,7 @@ class Answer:
             self.proofs,
             self.labels,
             warning="NO PROOF: the teacher's guess" * self.fallback,
+            footer=f"{self.remainder:+.3f} points from other rules" if self.remainder else "",
         )
 
     def _repr_html_(self) -> str:
@@ -108,15 +118,18 @@ class Answerer:
             trees = self.explain(
                 queries.select(found.row)._replace(tail=found.entity), proofs * (not guessed)
             )
-            columns = *(column.tolist() for column in found[:3]), chances, trees
+            ids = found.row, found.entity, found.shown - guessed
+            columns = *(column.tolist() for column in ids), chances, trees
             for row, entity, score, chance, its_proofs in zip(*columns, strict=True):
                 if len(answers[row]) < top:
-                    name = graph.entity_names[entity]
+                    name, score = graph.entity_names[entity], score + lowest[row] * guessed
                     answers[row].append(
-                        Answer(name, score - guessed, chance, its_proofs, guessed, self.labels)
+                        Answer(name, score, chance, its_proofs, guessed, self.labels)
                     )
 
         proved = best_candidates(self.model, queries, self.index.neighbors(head, rel), top)
+        floor = proved.shown.new_zeros(len(head))
+        lowest = floor.scatter_reduce_(0, proved.row, proved.shown, "amin").tolist()
         append(proved, curves.answers if curves else None, guessed=False)
         if fallback is not None:
             guesses = unproved_guesses(fallback, self.index, queries, proved, top)

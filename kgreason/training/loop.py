@@ -35,7 +35,7 @@ def train(
     graph = graph.replace(test_triples=graph.test_triples[:0])
     valid = validation_sample(graph.valid_triples)
     evaluator = Evaluator(graph, valid) if len(valid) else None
-    queries = Queries.from_triples(graph.triples, graph.num_relations, evidence=True)
+    queries = Queries(*(column.to(graph.device) for column in model.training_queries()))
     epoch_size = min(options.epoch_size or len(queries.head), len(queries.head))
     steps = math.ceil(epoch_size / options.batch_size)
 

@@ -1,5 +1,6 @@
 """Helpers with no knowledge of graphs or rules."""
 
+from kgreason.utils.adagrad import ShrinkingAdagrad
 from kgreason.utils.options import Options
 from kgreason.utils.ragged import (
     fair_share,
@@ -19,6 +20,7 @@ from kgreason.utils.tensor_bytes import tensor_bytes
 
 __all__ = [
     "Options",
+    "ShrinkingAdagrad",
     "dropout_mask",
     "fair_share",
     "find",

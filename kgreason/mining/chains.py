@@ -1,0 +1,162 @@
+"""Proposes the chains for and against each relation, and keeps those worth their walks."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgreason.data import FREE, MAX_CHAIN, Adjacency, FactIndex, RuleBank, reversed_chains
+from kgreason.mining.counting import SumsByKey
+from kgreason.mining.linking import chains_between
+from kgreason.mining.walks import walks_per_entity
+from kgreason.utils import find, ragged_range, segment_sum
+
+# Chains grow no longer once this many of them link two entities that were drawn at random.
+_MOST_CHANCE_LINKS = 1000
+_MOST_WALKS_OF_A_PAIR = 1_000_000
+_FACTS_TO_EXPLAIN = 200_000
+_LEAST_RIVALS = 3
+# A wrong answer that a chain reaches counts this much, beside 1 for a right one.
+_WORTH_OF_A_RIVAL = 0.25
+# Walks that only lead up to a chain's last atom are shared with other chains.
+_COST_OF_A_PREFIX = 0.3
+_RUNS_AT_ONCE = 2**15
+
+
+class ChainMiner:
+    """Mines the facts of `index`, which is on the CPU.
+
+    Args:
+        max_length: by default, the longest chains that do not link nearly everything.
+        walks: the budget: how many walks a typical query may take, over all its chains.
+        most_rules: for each relation and direction.
+    """
+
+    def __init__(
+        self,
+        index: FactIndex,
+        graph: Adjacency,
+        *,
+        max_length: int | None,
+        min_support: int,
+        walks: int,
+        most_rules: int,
+        seed: int,
+    ) -> None:
+        self.index, self.graph, self.directed = index, graph, 2 * index.num_relations
+        self.min_support, self.walks, self.most_rules = min_support, walks, most_rules
+        self.random = torch.Generator().manual_seed(seed)
+        self.reach = [walks_per_entity(index, length) for length in range(MAX_CHAIN + 1)]
+        links = (float(reach[index.target].mean()) / index.num_entities for reach in self.reach[3:])
+        fitting = 2 + sum(count <= _MOST_CHANCE_LINKS for count in links)
+        self.max_length = min(max_length or fitting, int(63 / np.log2(self.directed + 1)))
+        self.digits = (self.directed + 1) ** index.keys.new_tensor(range(self.max_length))
+        self.turns, self.branching = self._branching()
+
+    def mine(self, relation: int, facts: Tensor) -> RuleBank:
+        """The chains of `relation`, from its `facts` `[n, 3]`, with no confidence yet."""
+        most = min(max(_FACTS_TO_EXPLAIN // self.index.num_relations, 1000), 20_000)
+        sample = facts[torch.randperm(len(facts), generator=self.random, device="cpu")[:most]]
+        right = self._link(sample[:, 0], relation, sample[:, 2], self.max_length)
+        head, rival = self._rivals(sample[:, 0], relation)
+        wrong = self._link(head, relation, rival, min(self.max_length, 2))
+        # One atom is cheap, and often rules an answer out, however seldom the sample shows it.
+        singles = self._singles(relation).repeat(_LEAST_RIVALS)
+        chains, which = torch.cat([right, wrong, singles]).unique(return_inverse=True)
+        support = which[: len(right)].bincount(minlength=len(chains))
+        rivals = which[len(right) :].bincount(minlength=len(chains))
+        kept = (support >= self.min_support) | (rivals >= _LEAST_RIVALS)
+        body, support = self._decode(chains[kept]), support[kept]
+        worth = (support + _WORTH_OF_A_RIVAL * rivals[kept]) / len(sample)
+        backwards = relation + self.index.num_relations, self._reversed(body)
+        sides = torch.stack(
+            [self._select(*side, worth) for side in ((relation, body), backwards)], 1
+        )
+        free = torch.full_like(support, FREE)
+        body = torch.nn.functional.pad(body, (0, MAX_CHAIN - self.max_length), value=-1)
+        support = support * len(facts) // len(sample)
+        head = torch.full_like(support, relation)
+        bank = RuleBank(head, body, free, free, sides, support, torch.zeros_like(worth))
+        return bank.select(sides.any(dim=1))
+
+    def _link(self, head: Tensor, relation: int, tail: Tensor, length: int) -> Tensor:
+        """The chains from each `head` `[n]` to its `tail` `[n]`, searched from the quieter end."""
+        depth = (length + 1) // 2
+        flip = self.reach[depth][head] > self.reach[depth][tail]
+        start, end = torch.where(flip, tail, head), torch.where(flip, head, tail)
+        affordable = sum(reach[start] <= _MOST_WALKS_OF_A_PAIR for reach in self.reach[2:4])
+        lengths = (2 + 2 * torch.as_tensor(affordable, device="cpu")).clamp(max=length)
+        own = relation + flip * self.index.num_relations
+        pairs = torch.stack([start, end, lengths, own], dim=1)
+        ahead, behind = (
+            torch.from_numpy(chains_between(self.graph, pairs[rows].numpy()))
+            for rows in (~flip, flip)
+        )
+        return torch.cat([ahead, ((self._reversed(self._decode(behind)) + 1) * self.digits).sum(1)])
+
+    def _rivals(self, head: Tensor, relation: int) -> tuple[Tensor, Tensor]:
+        """Wrong answers for some of `head` `[n]`: near it, and tails of `relation` elsewhere."""
+        index, count = self.index, min(max(2 * len(head), 400), 4000)
+        head = head[torch.arange(count, device="cpu") % len(head)]
+
+        def step(entity: Tensor) -> Tensor:
+            span = index.span(entity)
+            draw = torch.randint(2**40, (count,), generator=self.random, device="cpu")
+            return index.target[span.start + draw % span.size]
+
+        near = step(head)
+        near[count // 4 :] = step(near)[count // 4 :]
+        head, near = torch.stack([head, near]).unique(dim=1).contiguous()
+        rel = torch.full_like(head, relation)
+        plausible = index.span(near, index.inverse(rel)).size > 0
+        wrong = plausible & (index.lookup(head, rel, near) < 0)
+        return head[wrong], near[wrong]
+
+    def _singles(self, relation: int) -> Tensor:
+        """The chains of one atom that can join a head of `relation` to one of its tails."""
+        rel = torch.arange(self.directed, device="cpu")
+        back = torch.full_like(rel, relation + self.index.num_relations)
+        return rel[(self._onward(back, rel) > 0) & (self._onward(rel, back) > 0)] + 1
+
+    def _select(self, asked: int, body: Tensor, worth: Tensor) -> Tensor:
+        """Which chains `body` `[n, length]` serve `asked` best within the budget, as a mask.
+
+        `worth` `[n]` is about the share of the queries whose answer a chain reaches.
+        """
+        walks, prefixes = torch.ones_like(worth), torch.zeros_like(worth)
+        previous = self.index.inverse(torch.full_like(body[:, 0], asked))
+        for rel in body.unbind(1):
+            prefixes += walks * (rel >= 0)
+            walks = walks * torch.where(rel >= 0, self._onward(previous, rel), 1)
+            previous = rel
+        lift = worth * self.index.num_entities / (walks + 1e-3)
+        # The fixed part of the cost is what limits the number of rules.
+        cost = walks + _COST_OF_A_PREFIX * prefixes + self.walks / (self.most_rules + 1)
+        order = (worth * lift.log1p() / cost).argsort(descending=True, stable=True)
+        order = order[cost[order] <= self.walks / 4 + self.walks / (self.most_rules + 1)]
+        chosen = order[cost[order].cumsum(0) <= self.walks][: self.most_rules]
+        return torch.zeros_like(worth, dtype=torch.bool).index_fill_(0, chosen, True)
+
+    def _onward(self, before: Tensor, rel: Tensor) -> Tensor:
+        """The mean number of `rel` edges `[n]` that go on from the end of a `before` edge."""
+        return self.branching[find(self.turns, before * self.directed + rel)]
+
+    def _branching(self) -> tuple[Tensor, Tensor]:
+        """The sorted keys and the values of `_onward`, with a last value for all other keys."""
+        first_run, first_edge, rel = (torch.from_numpy(a).long() for a in self.graph[:3])
+        source, size = torch.from_numpy(self.graph.run_source), first_edge.diff()
+        sums = SumsByKey(rel)
+        for run in torch.arange(len(rel), device="cpu").split(_RUNS_AT_ONCE):
+            start = first_run[source[run]]
+            row, other = ragged_range(start, first_run[source[run] + 1] - start)
+            run = run[row]
+            turn = self.index.inverse(rel[run]) * self.directed + rel[other]
+            sums.add(turn, size[run] * (size[other] - (other == run).long()))
+        turns, walks = sums.totals()
+        mean = walks / segment_sum(size, rel, self.directed)[turns // self.directed]
+        return turns, torch.cat([mean, mean.new_zeros(1)])
+
+    def _decode(self, chains: Tensor) -> Tensor:
+        return chains[:, None] // self.digits % (self.directed + 1) - 1
+
+    def _reversed(self, body: Tensor) -> Tensor:
+        return reversed_chains(body, self.index.num_relations)

@@ -1,0 +1,119 @@
+"""Finds the chains of relations that link pairs of entities, by meeting in the middle."""
+
+import numpy as np
+from numba import njit
+
+from kgreason.data import Adjacency, Ints
+
+_MOST_WALKS_BACK = 200_000
+_MOST_CHAINS_OF_A_PAIR = 20_000
+
+
+@njit(cache=True, nogil=True)
+def chains_between(graph: Adjacency, pairs: Ints) -> Ints:
+    """Each pair's distinct chains over distinct entities, all in one array.
+
+    A chain is a number in base `2R + 1`: its lowest digit is 1 + its first relation.
+
+    Args:
+        pairs: `[n, 4]`, a head, a tail, the longest chain to look for, and a relation whose
+            edge from the one to the other is left out.
+    """
+    edges = graph.first_edge[graph.first_run]
+    latest = np.full(len(edges), -1)
+    back = np.empty((_MOST_WALKS_BACK, 4), np.int64)
+    found, parts = np.empty(_MOST_CHAINS_OF_A_PAIR, np.int64), [np.empty(0, np.int64)]
+    for head, tail, length, own in pairs:
+        if head == tail:
+            continue
+        walks = _walk_back(graph, edges, head, tail, length, back, latest)
+        count = _meet(graph, edges, head, tail, own, length, back, latest, found)
+        parts.append(np.unique(found[:count]))
+        for walk in range(walks):
+            latest[back[walk, 0]] = -1
+    chains, count = np.empty(sum([len(part) for part in parts]), np.int64), 0
+    for part in parts:
+        for chain in part:
+            chains[count] = chain
+            count += 1
+    return chains
+
+
+@njit(cache=True, nogil=True)
+def _walk_back(
+    graph: Adjacency, edges: Ints, head: int, tail: int, length: int, back: Ints, latest: Ints
+) -> int:
+    """Lists the walks of one edge, and from four atoms on of two, that end at `tail`.
+
+    A row of `back` has the walk's start, its middle or −1, its chain, and the previous row with
+    that start. `latest` has each start's last row.
+    """
+    _, _, run_rel, target, run_of, _, _, relations = graph
+    count, short, walk = 0, 0, -1
+    while walk < short:
+        here, middle = (tail, -1) if walk < 0 else (back[walk, 0], back[walk, 0])
+        rest = 0 if walk < 0 else back[walk, 2] * (2 * relations + 1)
+        for edge in range(edges[here], edges[here + 1]):
+            to = target[edge]
+            if to != head and to != tail and to != here and count < len(back):
+                chain = rest + (run_rel[run_of[edge]] + relations) % (2 * relations) + 1
+                back[count, 0], back[count, 1], back[count, 2] = to, middle, chain
+                back[count, 3], latest[to] = latest[to], count
+                count += 1
+        if walk < 0 and length >= 4:
+            short = count
+        walk += 1
+    return count
+
+
+@njit(cache=True, nogil=True)
+def _meet(
+    graph: Adjacency,
+    edges: Ints,
+    head: int,
+    tail: int,
+    own: int,
+    length: int,
+    back: Ints,
+    latest: Ints,
+    found: Ints,
+) -> int:
+    """Walks up to three edges from `head`, and puts the chains that `back` completes in `found`.
+
+    Each length is met in one way: 1 + 1 edges, 2 + 1, 2 + 2 or 3 + 2.
+    """
+    _, _, run_rel, target, run_of, _, _, relations = graph
+    base, deepest = 2 * relations + 1, (length + 1) // 2
+    visited, cursor, prefix = (
+        np.full(3, head),
+        np.full(3, np.int64(edges[head])),
+        np.zeros(3, np.int64),
+    )
+    depth, count = 0, 0
+    while depth >= 0 and count < len(found):
+        edge = cursor[depth]
+        if edge == edges[visited[depth] + 1]:
+            depth -= 1
+            continue
+        cursor[depth] += 1
+        to, goes_on = target[edge], depth + 1 < deepest
+        if not goes_on and latest[to] < 0 and to != tail:
+            continue
+        rel, scale = run_rel[run_of[edge]], base**depth
+        if to == tail and depth == 0 and rel != own:
+            found[count] = rel + 1
+            count += 1
+        first, second = visited[min(depth, 1)], visited[depth]
+        if to in (head, tail, first, second) or length == 1:
+            continue
+        chain, walk = prefix[depth] + (rel + 1) * scale, latest[to]
+        while walk >= 0 and count < len(found):
+            middle = back[walk, 1]
+            if depth < 2 if middle < 0 else depth > 0 and middle != first and middle != second:
+                found[count] = chain + back[walk, 2] * scale * base
+                count += 1
+            walk = back[walk, 3]
+        if goes_on:
+            depth += 1
+            visited[depth], cursor[depth], prefix[depth] = to, edges[to], chain
+    return count

@@ -1,0 +1,59 @@
+"""The additive student's settings, and the two of them that follow from the graph."""
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from kgreason.data import Queries
+from kgreason.grounding.counting import Counter
+from kgreason.models.base import TrainingOptions
+
+# A right answer's evidence, summed over its rules, beyond which training overshoots.
+_MOST_EVIDENCE = 60
+# The first `passage` to try, as a share of the mean degree.
+_MILDEST_DISCOUNT = 0.3
+
+
+class AdditiveOptions(TrainingOptions):
+    """The settings of an additive student.
+
+    Attributes:
+        sparsity: the L1 penalty on each weight, against the summed loss of all training queries.
+        teacher_share: how much of a query's target is the teacher's belief; the rest is its fact.
+        passage: an entity that is in `n` facts passes on `passage / n` of a chain's strength.
+            None chooses it from the graph.
+        limit: a rule says nothing about a query if some start of its body has more walks.
+    """
+
+    epochs: PositiveInt = 8
+    patience: PositiveInt = 2
+    epoch_size: int | None = Field(131_072, ge=4)
+    averaging: bool = True
+
+    xe: float = 0
+    sparsity: NonNegativeFloat = 0.5
+    teacher_share: float = Field(0.0, ge=0, le=1)
+    passage: PositiveFloat | None = None
+    limit: int = Field(30_000, ge=1, le=10**7)
+
+
+def fitted_to(options: AdditiveOptions, counter: Counter, sample: Queries, is_chain: Tensor) -> AdditiveOptions:
+    """Lowers the `passage` of `counter` until right answers of `sample` have little evidence.
+
+    A dense graph then tells many groundings from few, and a sparse one learns faster.
+    `is_chain` `[rules]` says whose evidence counts.
+    """
+    index = counter.index
+    counter.passage = _MILDEST_DISCOUNT * max(2 * index.num_facts / index.num_entities, 1)
+    for _ in range(12):
+        counts = counter(sample.head, sample.rel, sample.hide)
+        right = (counts.entity == sample.tail[counts.query]).index_select(0, counts.answer)
+        chained = is_chain[counts.use[right] // 2]
+        evidence = float(counts.evidence[right][chained].sum()) / max(len(sample.head), 1)
+        if evidence <= _MOST_EVIDENCE:
+            break
+        counter.passage /= 2
+    chosen = {"passage": float(f"{counter.passage:.2g}")}
+    if "learning_rate" not in options.model_fields_set:
+        boost = min((_MOST_EVIDENCE / max(evidence, 1)) ** 0.25, 2)
+        chosen["learning_rate"] = round(options.learning_rate * max(boost, 1), 2)
+    return options.model_copy(update=chosen)

@@ -1,0 +1,255 @@
+"""An R-CBM that sums its rules."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from kgreason.data import FREE, FactIndex, KnowledgeGraph, Queries, RuleBank, TypeFilter
+from kgreason.errors import InputError
+from kgreason.grounding.counting import Counter, Counts, Plan
+from kgreason.logic import Proof, Rule
+from kgreason.models.additive.lead import Lead
+from kgreason.models.additive.options import AdditiveOptions, fitted_to
+from kgreason.models.additive.proofs import read_proofs
+from kgreason.models.base import LinkPredictor, distinct_queries, sparse_scores
+from kgreason.models.teacher import Teacher
+from kgreason.utils import ShrinkingAdagrad, segment_sum, take
+
+_QUERIES_AT_ONCE = 128
+# A rule with constants has little evidence to multiply, so it learns faster: by this factor if
+# many facts support it, and by half of it if `_DOUBT` do.
+_PACE_OF_CONSTANTS = 2
+_DOUBT = 10
+# Adagrad starts as if it had seen this squared gradient, so one query cannot set a weight.
+_CAUTION = 4.0
+_LEAST_WEIGHT = 0.005
+_LEAST_BONUS = 0.25
+
+
+class AdditiveStudent(LinkPredictor):
+    """Scores an answer as `Σ weight · log(1 + strength of the rule's groundings)`.
+
+    Weights are signed, so a rule can speak against an answer, but only answers with a rule for them
+    are scored. A rule has a weight for each direction of query, and a second pair of weights,
+    trained with no constants, for a graph of other entities.
+
+    Args:
+        teacher: trained and calibrated; only `teacher_share` reads it.
+        facts: `[n]`, the ids of the facts to learn from; by default all.
+        options: any of `AdditiveOptions`.
+
+    Attributes:
+        among_strangers: most entities of the evidence are new, so the second weights apply.
+    """
+
+    options: AdditiveOptions
+    pace: Tensor
+
+    def __init__(
+        self,
+        graph: KnowledgeGraph,
+        rules: RuleBank,
+        teacher: Teacher | None = None,
+        *,
+        facts: Tensor | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(graph)
+        self.options = AdditiveOptions.checked(options)
+        self.rules = self._trained_rules = rules.to(graph.device)
+        self.teacher, self.among_strangers = teacher and teacher.eval(), False
+        self._facts, self._trained_names = facts, graph.entity_names
+        self._index_evidence(Plan.from_bank(rules, graph.num_entities, graph.num_relations))
+        if self.options.passage is None:
+            queries = self.training_queries()
+            sample = queries.select(slice(None, None, len(queries.head) // 256 + 1))
+            self.options = fitted_to(self.options, self.counter, sample, self.rules.answer == FREE)
+            self._index_evidence(self.counter.plan)
+
+        support, has_constant = self.rules.support.float(), self.rules.answer >= 0
+        trust = torch.where(support > 0, support / (support + _DOUBT), 1)
+        pace = torch.where(has_constant, _PACE_OF_CONSTANTS * trust, 1)
+        self.register_buffer("pace", torch.stack([pace, pace * ~has_constant], dim=1)[:, None], False)
+        self.shared = torch.nn.Parameter(support.new_zeros(rules.size, 1, 2))
+        self.by_side = torch.nn.Parameter(support.new_zeros(rules.size, 2, 2))
+        self.lead = Lead(self.rules)
+        self._table: tuple[object, Tensor] = (None, support)
+
+    @property
+    def gives_proofs(self) -> bool:
+        return True
+
+    @property
+    def inductive(self) -> bool:
+        return True
+
+    @property
+    def weight(self) -> Tensor:
+        """`[rules, 2]`: each rule's weight on its two sides; 0 where it does not serve."""
+        return self._weights()[..., int(self.among_strangers)].detach() * self.rules.sides
+
+    def learned(self, relation: int | None = None) -> list[tuple[Rule, dict[str, float]]]:
+        """The rules that count, or those for `relation`, with their weights and their support."""
+        size, weight = self.graph.num_relations, self.weight
+        kept = (weight != 0).any(dim=1)
+        if relation is not None:
+            kept &= self.rules.head % size == relation
+        rules, weight = self.rules.select(kept), weight[kept]
+        weight = torch.where(rules.head[:, None] < size, weight, weight.flip(1))
+        return [
+            (rule, {"for tails": tails, "for heads": heads, "examples": support})
+            for rule, (tails, heads), support in zip(
+                rules.named(self.graph), weight.tolist(), rules.support.tolist(), strict=True
+            )
+        ]
+
+    def training_queries(self) -> Queries:
+        queries, facts = super().training_queries(), self._facts
+        if facts is None:
+            return queries
+        return queries.select(torch.cat([facts, facts + self.graph.num_edges]))
+
+    def loss(self, batch: Queries) -> Tensor:
+        """The cross-entropy over all new answers, where one that no rule reaches scores 0."""
+        if self.options.xe:
+            n = int(len(batch.head) * self.options.xe)
+            rel = batch.rel[torch.randperm(len(batch.head))][:n]; head = batch.head[:n]
+            ok = self.index.span(head, rel).size == 0
+            no = torch.full_like(head, -1)
+            batch = Queries(*map(torch.cat, zip(batch, Queries(head, rel, no, no).select(ok))))
+        counts, size = self.counter(batch.head, batch.rel, batch.hide), len(batch.head)
+        query, rel = counts.query, batch.rel[counts.query]
+        scores = counts.totals(self._weights().flatten(0, 1)) + self.lead(counts)[1][:, None]
+        target = (counts.entity == batch.tail[query]).float()
+        if share := self.options.teacher_share:
+            if self.teacher is None:
+                raise InputError("a teacher_share above 0 needs a teacher")
+            with torch.no_grad():
+                belief = self.teacher.probability(batch.head[query], rel, counts.entity)
+            target = target.lerp(belief / (segment_sum(belief, query, size) + 1e-9)[query], share)
+        if self.types.active:
+            query, scores, target = take(
+                self.types.allows(rel, counts.entity).nonzero()[:, 0], query, scores, target
+            )
+        unreached = self.graph.num_entities + 1 - query.bincount(minlength=size)
+        total = _log_sum_exp(scores, query, unreached).sum()
+        return (total - (scores * target[:, None]).sum()) / size
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        options, queries = self.options, max(len(self.training_queries().head), 1)
+        return ShrinkingAdagrad(
+            [self.shared, self.by_side, self.lead.scale],
+            lr=options.learning_rate,
+            start=_CAUTION / min(options.batch_size, queries) ** 2,
+            penalty=options.sparsity / queries,
+        )
+
+    @torch.no_grad()
+    def predict(self, head: Tensor, rel: Tensor, hide: Tensor | None = None) -> Tensor:
+        parts = []
+        for start, counts, score, proved in self._scored(head, rel, hide):
+            parts.append(take(proved.nonzero()[:, 0], counts.query + start, counts.entity, score))
+        row, entity, score = map(torch.cat, zip(*parts, strict=True))
+        return sparse_scores(row, entity, score, (len(head), self.graph.num_entities))
+
+    def shares(self, row: Tensor, score: Tensor, rows: int) -> Tensor:
+        unreached = row.new_full((rows,), self.graph.num_entities)
+        return (score - _log_sum_exp(score[:, None], row, unreached)[row, 0]).exp()
+
+    def predict_unproved(self, head: Tensor, rel: Tensor) -> Tensor:
+        """A chain then speaks for every entity alike, and only rules that name an answer count."""
+        size, named = self.graph.num_entities, (self.rules.answer >= 0).nonzero()[:, 0]
+        asked, row = rel.unique(return_inverse=True)
+        named = named[torch.isin(self.rules.head[named], asked)]
+        cell = torch.searchsorted(asked, self.rules.head[named]) * size + self.rules.answer[named]
+        return segment_sum(self.weight[named, 0], cell, len(asked) * size).view(-1, size)[row]
+
+    @torch.no_grad()
+    def explain(
+        self, head: Tensor, rel: Tensor, tail: Tensor, hide: Tensor | None = None, top: int = 1
+    ) -> list[list[Proof]]:
+        """One proof for each rule: the largest for the answer, and then the `top − 1` that weigh
+        most. Those for it come first, then those against it, each largest first."""
+        proofs: list[list[Proof]] = [[] for _ in range(len(head))]
+        if top < 1 or len(head) == 0:
+            return proofs
+        first, query = distinct_queries(head, rel, hide)
+        own = None if hide is None else hide[first]
+        for start, counts, _, proved in self._scored(head[first], rel[first], own):
+            rows = ((query >= start) & (query < start + _QUERIES_AT_ONCE)).nonzero()[:, 0]
+            hidden = torch.full_like(rows, -1) if hide is None else hide[rows]
+            asked = Queries(head[rows], rel[rows], tail[rows], hidden)
+            weight = self._inference_table()[:, 0]
+            found = read_proofs(
+                *(self.graph, self.rules, self.counter, weight, self.lead, counts, proved),
+                asked=asked,
+                query=query[rows] - start,
+                top=top,
+            )
+            for row, its_proofs in zip(rows.tolist(), found, strict=True):
+                proofs[row] = its_proofs
+        return proofs
+
+    def pruned(self) -> Self:
+        """The trained student without the rules that weigh next to nothing."""
+        sides = self.rules.sides & (self._weights().abs().amax(dim=2) >= _LEAST_WEIGHT)
+        sides |= self.rules.sides & (self.lead.bonuses()[:, None] >= _LEAST_BONUS)
+        kept = sides.any(dim=1)
+        rules, settings = self.rules._replace(sides=sides).select(kept), self.options.model_dump()
+        twin = type(self)(self.graph, rules, self.teacher, facts=self._facts, **settings)
+        twin.shared.data, twin.by_side.data = self.shared.data[kept], self.by_side.data[kept]
+        twin.lead.scale.data = self.lead.scale.data
+        return twin
+
+    def with_evidence(self, graph: KnowledgeGraph) -> Self:
+        twin, plan = super().with_evidence(graph), self.counter.plan
+        if graph.entity_names != self.graph.entity_names:
+            ids = graph.entity_ids()
+            renumber = graph.edge_index.new_tensor([ids.get(n, -1) for n in self._trained_names])
+            twin.teacher, twin.rules = None, self._trained_rules.renumbered(renumber)
+            twin.among_strangers = 2 * int((renumber >= 0).sum()) < graph.num_entities
+            if twin.among_strangers:
+                twin.rules = twin.rules.renumbered(torch.full_like(renumber, FREE))
+            plan = Plan.from_bank(twin.rules, graph.num_entities, graph.num_relations)
+        twin._index_evidence(plan)
+        return twin
+
+    def _index_evidence(self, plan: Plan) -> None:
+        self.index, self.types = FactIndex.from_graph(self.graph), TypeFilter(self.graph)
+        self.counter = Counter(self.index, plan, self.options.passage or 1, self.options.limit)
+
+    def _weights(self) -> Tensor:
+        """`[rules, sides, 2]`: the weights with constants, and those without."""
+        return (self.shared + self.by_side) * self.pace
+
+    def _inference_table(self) -> Tensor:
+        """`[uses, 2]`: the weight, and whether it is positive. It is kept until a weight changes."""
+        state = self.shared._version, self.by_side._version, self.among_strangers, self.device
+        if self._table[0] != state:
+            weight = self._weights()[..., int(self.among_strangers)].detach().flatten().double()
+            self._table = state, torch.stack([weight, weight > 0], dim=1)
+        return self._table[1]
+
+    def _scored(
+        self, head: Tensor, rel: Tensor, hide: Tensor | None
+    ) -> Iterator[tuple[int, Counts, Tensor, Tensor]]:
+        """Each chunk's first row, its counts, and their answers' scores and proved mask `[n]`."""
+        for start in range(0, max(len(head), 1), _QUERIES_AT_ONCE):
+            rows = slice(start, start + _QUERIES_AT_ONCE)
+            counts = self.counter(head[rows], rel[rows], None if hide is None else hide[rows])
+            score, in_favour = counts.totals(self._inference_table()).unbind(1)
+            score = score + self.lead(counts)[1]
+            proved = (in_favour > 0) | (score > 0)
+            if self.types.active:
+                proved &= self.types.allows(rel[rows][counts.query], counts.entity)
+            yield start, counts, score, proved
+
+
+def _log_sum_exp(scores: Tensor, row: Tensor, zeros: Tensor) -> Tensor:
+    """`[rows, k]`, over the `scores` `[n, k]` of each `row` `[n]` and `zeros` `[rows]` times 0."""
+    peak = scores.new_zeros(len(zeros), scores.size(1))
+    peak.scatter_reduce_(0, row[:, None].expand_as(scores), scores.detach(), "amax")
+    total = segment_sum((scores - peak.index_select(0, row)).exp(), row, len(zeros))
+    return (total + zeros[:, None] * (-peak).exp()).log() + peak
