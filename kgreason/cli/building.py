@@ -53,7 +53,7 @@ def fit(
         str | None,
         Option(
             metavar="NAME",
-            help="With proofs: g-rcbm (the default), c-rcbm, i-dcr, r-cbm. "
+            help="With proofs: additive (the default), g-rcbm, c-rcbm, i-dcr, r-cbm. "
             "With paths: sce, multi-hop, pt-mh, minerva. "
             "Without: complex, rotate, distmult, transe, expressive, conve.",
         ),
@@ -62,7 +62,7 @@ def fit(
         str | None,
         Option(
             metavar="NAME_OR_DIR",
-            help="An embedding model, or a saved one.  [default: complex]",
+            help="An embedding model, a saved one, or none.  [default: complex]",
         ),
     ] = None,
     rules: Annotated[
@@ -134,7 +134,7 @@ def mine(
     graph: Graph,
     out: Annotated[Path, Option(metavar="FILE", help="Where to write the rules.")],
     max_length: Annotated[
-        int | None, Option(metavar="N", help="The most body atoms, 1 to 3.  [default: by density]")
+        int | None, Option(metavar="N", help="The most body atoms, 1 to 5.  [default: by density]")
     ] = None,
     seed: Seed = None,
     device: Device = None,

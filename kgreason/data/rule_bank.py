@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from kgreason.data.graph import KnowledgeGraph
+from kgreason.errors import InputError
 from kgreason.logic import Atom, Rule, Term, Variable, chain_between
 from kgreason.utils import group_rows
 
@@ -52,6 +53,14 @@ class RuleBank(NamedTuple):
         digest = hashlib.sha256(b"".join(column.cpu().numpy().tobytes() for column in self))
         return f"{self.size} rules ({digest.hexdigest()[:16]})"
 
+    def check(self, graph: KnowledgeGraph) -> None:
+        """Raises `InputError` unless all ids are of `graph`; compiled loops do not check them."""
+        directed, entities = 2 * graph.num_relations, graph.num_entities
+        ranges = (self.head, 0, directed), (self.body, -1, directed), (self.body[:, 0], 0, directed)
+        for ids, low, high in (*ranges, (self.answer, SELF, entities), (self.end, FREE, entities)):
+            if ((ids < low) | (ids >= high)).any():
+                raise InputError("these rules have ids that the graph lacks")
+
     def select(self, rows: Tensor) -> Self:
         return type(self)(*(column[rows] for column in self))
 
@@ -81,16 +90,16 @@ class RuleBank(NamedTuple):
                 return Atom(source, relations[rel], target)
             return Atom(target, relations[rel - len(relations)], source)
 
-        def rule(head: int, body: list[int], answer: int, end: int, weight: float) -> Rule:
+        def rule(head: int, body: list[int], answer: int, end: int, confidence: float) -> Rule:
             if answer == FREE:
                 path = [rel for rel in body if rel >= 0]
                 stops = [_X, *_INNER[: len(path) - 1], _Y]
                 atoms = tuple(map(atom, stops, path, stops[1:]))
-                return Rule(atom(_X, head, _Y), atoms, weight, distinct=True)
+                return Rule(atom(_X, head, _Y), atoms, confidence, distinct=True)
             own = _X if head < len(relations) else _Y
             conclusion = atom(own, head, own if answer == SELF else entities[answer])
             premise = atom(own, body[0], entities[end] if end >= 0 else _INNER[0])
-            return Rule(conclusion, (premise,), weight)
+            return Rule(conclusion, (premise,), confidence)
 
         columns = *self[:4], self.confidence.double().round(decimals=4)
         return list(map(rule, *(column.tolist() for column in columns)))

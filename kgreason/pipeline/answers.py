@@ -118,7 +118,7 @@ class Answerer:
             trees = self.explain(
                 queries.select(found.row)._replace(tail=found.entity), proofs * (not guessed)
             )
-            ids = found.row, found.entity, found.shown - guessed
+            ids = found.row, found.entity, found.shown - int(guessed)
             columns = *(column.tolist() for column in ids), chances, trees
             for row, entity, score, chance, its_proofs in zip(*columns, strict=True):
                 if len(answers[row]) < top:

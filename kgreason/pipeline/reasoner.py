@@ -24,6 +24,7 @@ from kgreason.io import NamedQuery, ReadOptions, read_triples
 from kgreason.io.text import StrPath
 from kgreason.logic import Atom, Proof, Rule
 from kgreason.models import LinkPredictor, Teacher
+from kgreason.models.additive import AdditiveStudent
 from kgreason.models.students import Student
 from kgreason.models.walker import Walker
 from kgreason.nn import RuleConv
@@ -276,10 +277,12 @@ class Reasoner:
 
     def rules(self, relation: str | None = None) -> list[tuple[Rule, dict[str, float]]]:
         """Each rule of a student, or those that prove `relation`, with what it learned of each."""
+        number = None if relation is None else self._vocabulary.relation_id(relation)
+        if isinstance(self.model, AdditiveStudent):
+            return self.model.learned(number)
         if not isinstance(self.model, Student):
             raise InputError(f"{self.name} is not a student: it has no rules")
-        if relation is not None:
-            relation = self.graph.relation_names[self._vocabulary.relation_id(relation)]
+        relation = None if number is None else self.graph.relation_names[number]
         learned = {name: values.tolist() for name, values in self.model.layer.learned().items()}
         return [
             (rule, {name: values[number] for name, values in learned.items()})
@@ -342,7 +345,7 @@ class Reasoner:
         if new and not self.model.inductive:
             raise InputError(
                 f"this {self.name} has no embedding for {len(new)} new entities, such as "
-                f"{new[0]!r}; fit it again on all the facts, or fit a g-rcbm, which needs none"
+                f"{new[0]!r}; fit it again on all the facts, or fit the default model, which needs none"
             )
 
     def _test(
@@ -374,7 +377,7 @@ class Reasoner:
 
 
 def teacher_of(model: LinkPredictor) -> Teacher | None:
-    if isinstance(model, Student | Walker):
+    if isinstance(model, AdditiveStudent | Student | Walker):
         return model.teacher
     return model if isinstance(model, Teacher) else None
 

@@ -10,11 +10,12 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from kgreason.data import KnowledgeGraph
+from kgreason.data import KnowledgeGraph, RuleBank
 from kgreason.discovery import Calibration
 from kgreason.errors import InputError
 from kgreason.logic import Rule
 from kgreason.models import LinkPredictor, Teacher
+from kgreason.models.additive import ADDITIVE, AdditiveStudent
 from kgreason.models.kge import EMBEDDING_MODELS, TransE
 from kgreason.models.students import STUDENT_LAYERS, Student
 from kgreason.models.walker import Walker
@@ -23,6 +24,7 @@ from kgreason.training import Epoch
 from kgreason.utils import tensor_bytes
 
 _NAMES: dict[type, str] = {cls: name for name, cls in (EMBEDDING_MODELS | STUDENT_LAYERS).items()}
+_NAMES[AdditiveStudent] = ADDITIVE
 _GRAPH_TENSORS = (
     "edge_index",
     "edge_type",
@@ -69,6 +71,9 @@ def dump(saved: Saved) -> dict[str, bytes]:
     if isinstance(model, Student):
         teacher, rules = model.teacher, model.rules
         description["student"] = _describe(model)
+    elif isinstance(model, AdditiveStudent):
+        teacher, description["student"] = model.teacher, _describe(model)
+        weights |= {f"rules.{name}": column for name, column in model.rules._asdict().items()}
     elif isinstance(model, Walker):
         teacher, description["walker"] = model.teacher, _describe(model)
     elif type(model) not in _NAMES:
@@ -165,7 +170,10 @@ def _build(
         weights = teacher.state_dict(prefix="teacher.") | weights
 
     model: LinkPredictor
-    if saved := description["student"]:
+    if (saved := description["student"]) and saved["name"] == ADDITIVE:
+        bank = RuleBank(*(weights.pop(f"rules.{name}") for name in RuleBank._fields))
+        model = AdditiveStudent(graph, bank, teacher, **saved["options"])
+    elif saved:
         layer = STUDENT_LAYERS.get(saved["name"], layer)
         if layer is None:
             raise InputError(

@@ -10,6 +10,7 @@ from pydantic import Field
 from kgreason.errors import InputError, unknown_name
 from kgreason.io.text import StrPath, read_text
 from kgreason.mining import MiningOptions
+from kgreason.models.additive import AdditiveOptions
 from kgreason.models.kge import EmbeddingOptions
 from kgreason.models.students import StudentOptions
 from kgreason.models.walker import WalkerOptions
@@ -38,6 +39,7 @@ _SECTIONS: dict[str, type[Options]] = {
     "embedding": EmbeddingOptions,
     "mining": MiningOptions,
     "student": StudentOptions,
+    "additive": AdditiveOptions,
     "walker": WalkerOptions,
 }
 
@@ -46,13 +48,14 @@ class Settings(Options):
     """The top level of a config file. Each section holds only what differs from the defaults.
 
     Attributes:
+        model: None leaves the choice to `fit`.
         teacher: None leaves the choice to the model.
         rules: a rule file, "published" or "mined"; None leaves the choice to the graph.
         distinct: whether the variables of given rules bind distinct entities; None keeps what
             each rule says.
     """
 
-    model: str = "g-rcbm"
+    model: str | None = None
     teacher: str | None = None
     rules: str | None = None
     distinct: bool | None = None
@@ -62,6 +65,7 @@ class Settings(Options):
     embedding: dict[str, Any] = Field(default_factory=dict)
     mining: dict[str, Any] = Field(default_factory=dict)
     student: dict[str, Any] = Field(default_factory=dict)
+    additive: dict[str, Any] = Field(default_factory=dict)
     walker: dict[str, Any] = Field(default_factory=dict)
 
 

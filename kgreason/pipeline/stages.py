@@ -8,11 +8,12 @@ from typing import Any
 
 import torch
 
-from kgreason.data import KnowledgeGraph
+from kgreason.data import KnowledgeGraph, RuleBank, facts_like_validation
 from kgreason.discovery import Calibration
 from kgreason.logic import Rule
-from kgreason.mining import mine_rules
+from kgreason.mining import mine_bank, mine_rules
 from kgreason.models import LinkPredictor, Teacher
+from kgreason.models.additive import AdditiveStudent
 from kgreason.models.kge import EMBEDDING_MODELS
 from kgreason.models.students import Student
 from kgreason.models.walker import VARIANTS, Reward, Walker
@@ -26,6 +27,7 @@ from kgreason.training import Epoch, Journal, train
 logger = logging.getLogger(__name__)
 
 _MOST_RULES_TO_CHAIN = 100
+_NO_RULE = "no rule was found, so nothing can be proved; the graph needs more facts"
 
 
 @dataclass
@@ -61,9 +63,7 @@ class Stages:
             logger.info("proofs may nest two rules deep; [student] hops = 1 is much faster")
             options["hops"] = 2
         if not theory:
-            logger.warning(
-                "no rule was found, so nothing can be proved; the graph needs more facts"
-            )
+            logger.warning(_NO_RULE)
         trained = self.teacher(teacher)
         with self._seeded():
             student = Student(graph, theory, trained, layer, **(options | settings.student))
@@ -71,10 +71,32 @@ class Stages:
                 self._train(student)
         return student
 
+    def additive(
+        self, rules: RuleBank | None, teacher: str | TrainedTeacher | None
+    ) -> AdditiveStudent:
+        """`rules` is None for mined ones."""
+        graph, settings = self.graph, self.settings
+        facts = facts_like_validation(graph, settings.seed)
+        if rules is None:
+            rules = mine_bank(graph, facts=facts, seed=settings.seed, **settings.mining)
+        trained = None if teacher is None else self.teacher(teacher)
+        with self._seeded():
+            student = AdditiveStudent(graph, rules, trained, facts=facts, **settings.additive)
+            if rules.size:
+                self._train(student)
+        pruned = student.pruned()
+        self._histories[pruned] = self._histories.pop(student, [])
+        if pruned.rules.size == 0:
+            logger.warning(_NO_RULE)
+        return pruned
+
     def walker(
-        self, defaults: dict[str, Any], reward: Reward | None, teacher: str | TrainedTeacher
+        self,
+        variant: str,
+        defaults: dict[str, Any],
+        reward: Reward | None,
+        teacher: str | TrainedTeacher,
     ) -> Walker:
-        variant = self.settings.model
         options = defaults | VARIANTS[variant] | self.settings.walker | {"variant": variant}
         wanted = Walker.resolve(self.graph, **options)
         needs_teacher = (wanted.soft_reward and reward is None) or (

@@ -11,7 +11,7 @@ from torch.testing import assert_close
 
 from kgreason.data import KnowledgeGraph, Queries
 from kgreason.datasets import generate_family
-from kgreason.logic import check_proof
+from kgreason.logic import FactSet, check_proof
 from kgreason.mining import mine_rules
 from kgreason.models import LinkPredictor
 from kgreason.models.kge import ComplEx
@@ -82,15 +82,16 @@ class ModelContract:
             scored & model.gives_proofs
         ).flatten().tolist()
         facts = graph.named(graph.triples)
+        visible = {fact: FactSet(set(facts) - {facts[fact]}) for fact in batch.hide.tolist()}
         assumes = isinstance(model, Student) and model.options.assume > 0
         for query, tail, proofs in zip(row.tolist(), entity.tolist(), found, strict=True):
             head, rel, _, hidden = (int(column[query]) for column in batch)
             ends = (head, tail) if rel < graph.num_relations else (tail, head)
             assert len(proofs) <= 2
-            assert proofs == sorted(proofs, key=lambda proof: -proof.score)
+            assert proofs == sorted(proofs, key=lambda p: (p.score < 0, -abs(p.score)))
             for proof in proofs:
                 assert proof.atom == graph.atom(ends[0], rel % graph.num_relations, ends[1])
-                check_proof(proof, set(facts) - {facts[hidden]}, allow_assumed=assumes)
+                check_proof(proof, visible[hidden], allow_assumed=assumes)
 
     def test_the_loss_has_a_gradient(self, model: LinkPredictor, batch: Queries) -> None:
         learner = copy.deepcopy(model).train()

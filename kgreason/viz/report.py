@@ -19,6 +19,7 @@ from kgreason.io.atomic import check_writable, write_output
 from kgreason.io.text import StrPath
 from kgreason.logic import markup
 from kgreason.logic.diagram import stylesheet
+from kgreason.models.additive import AdditiveStudent
 from kgreason.models.students import Student
 from kgreason.models.walker import Walker
 from kgreason.nn import GatedConv
@@ -100,13 +101,14 @@ def _contents(reasoner: Reasoner) -> dict[str, Any]:
     facts = dict.fromkeys(by_relation, 0) | dict(zip(graph.relation_names, counts, strict=True))
     relations = [_Relation(name, count, by_relation.get(name)) for name, count in facts.items()]
     histories = {"model": reasoner.history, "teacher": reasoner.teacher_history}
-    is_student = isinstance(model, Student)
+    is_student = isinstance(model, AdditiveStudent | Student)
     return {
         "graph": graph,
         "split": reasoner.trained_on,
         "has_test": len(reasoner.graph.test_triples) > 0,
         "model": reasoner.name,
         "kind": "student" if is_student else "walker" if isinstance(model, Walker) else "embedding",
+        "adds_up": isinstance(model, AdditiveStudent),
         "reads_embeddings": isinstance(model, Student) and not isinstance(model.layer, GatedConv),
         "metrics": metrics,
         "relations": sorted(relations, key=lambda relation: -relation.facts),

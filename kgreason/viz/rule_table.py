@@ -8,6 +8,7 @@ from kgreason.logic import Rule, Term, Variable
 from kgreason.logic.markup import displayed, visible
 
 PAGE_SIZE = 20
+_MOST_ROWS = 100_000
 
 
 class Column(NamedTuple):
@@ -27,6 +28,14 @@ _HOLDS = Column(
 )
 _EXAMPLES = Column("Examples", "How many of the facts used for training follow from the rule.", 0)
 _LEARNED = {
+    "bonus": Column("Bonus", "The points that the rule adds where no other is more reliable.", 2),
+    "for tails": Column(
+        "For the second name",
+        "The rule's weight when the second name of its conclusion is asked for. "
+        "Below 0, it is evidence against.",
+        3,
+    ),
+    "for heads": Column("For the first name", "The same when the first name is asked for.", 3),
     "gate": Column("Trust", "How far the model learned to rely on the rule, from 0 to 1.", 3),
     "base gate": Column(
         "Base trust", "The trust in the rule, from 0 to 1, which the model adjusts to each case.", 3
@@ -49,9 +58,9 @@ class RuleTable:
         for name in rules[0][1] if rules else ():
             column = _LEARNED.get(name, Column(name, "A figure that the model learned.", 3))
             found[column] = [learned[name] for _, learned in rules]
-        if not found:
-            found[_WEIGHT] = [rule.weight for rule, _ in rules]
         measures = [rule.measures for rule, _ in rules]
+        if not found or not any(measures):
+            found[_WEIGHT] = [rule.weight for rule, _ in rules]
         found[_HOLDS] = [own and 100 * own.std_confidence for own in measures]  # type: ignore[misc]
         found[_EXAMPLES] = [own and own.support for own in measures]  # type: ignore[misc]
         self.sampled = any(own and own.sampled for own in measures)
@@ -61,6 +70,8 @@ class RuleTable:
         self.rows.sort(
             key=lambda row: [-math.inf if x is None else x for x in row[1]], reverse=True
         )
+        self.left_out = max(len(self.rows) - _MOST_ROWS, 0)
+        del self.rows[_MOST_ROWS:]
 
     def to_json(self) -> dict[str, Any]:
         """What the page's script reads.

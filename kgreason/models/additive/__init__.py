@@ -3,4 +3,6 @@
 from kgreason.models.additive.options import AdditiveOptions
 from kgreason.models.additive.student import AdditiveStudent
 
-__all__ = ["AdditiveOptions", "AdditiveStudent"]
+ADDITIVE = "additive"
+
+__all__ = ["ADDITIVE", "AdditiveOptions", "AdditiveStudent"]

@@ -29,14 +29,15 @@ class AdditiveOptions(TrainingOptions):
     epoch_size: int | None = Field(131_072, ge=4)
     averaging: bool = True
 
-    xe: float = 0
     sparsity: NonNegativeFloat = 0.5
     teacher_share: float = Field(0.0, ge=0, le=1)
     passage: PositiveFloat | None = None
     limit: int = Field(30_000, ge=1, le=10**7)
 
 
-def fitted_to(options: AdditiveOptions, counter: Counter, sample: Queries, is_chain: Tensor) -> AdditiveOptions:
+def fitted_to(
+    options: AdditiveOptions, counter: Counter, sample: Queries, is_chain: Tensor
+) -> AdditiveOptions:
     """Lowers the `passage` of `counter` until right answers of `sample` have little evidence.
 
     A dense graph then tells many groundings from few, and a sparse one learns faster.

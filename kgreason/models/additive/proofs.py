@@ -38,7 +38,11 @@ def read_proofs(
     answer = torch.cat([order.masked_fill(~proved[order], -1), answer[:1] * 0 - 1])[answer]
     wanted = proved.new_zeros(len(proved) + 1).index_fill_(0, answer % (len(proved) + 1), True)
     entry = wanted.index_select(0, counts.answer).nonzero()[:, 0]
-    owner, use, (leader, bonus) = counts.answer[entry].long(), counts.use[entry].long(), lead(counts)
+    owner, use, (leader, bonus) = (
+        counts.answer[entry].long(),
+        counts.use[entry].long(),
+        lead(counts),
+    )
     bonus = bonus[owner] * (lead.rank[use] == leader[owner])
     row, shown = _shown(weight[use] * counts.evidence[entry] + bonus, owner, use, answer, top)
     entry, use, bonus = take(shown, entry, use, bonus)

@@ -58,6 +58,7 @@ class AdditiveStudent(LinkPredictor):
     ) -> None:
         super().__init__(graph)
         self.options = AdditiveOptions.checked(options)
+        rules.check(graph)
         self.rules = self._trained_rules = rules.to(graph.device)
         self.teacher, self.among_strangers = teacher and teacher.eval(), False
         self._facts, self._trained_names = facts, graph.entity_names
@@ -71,7 +72,9 @@ class AdditiveStudent(LinkPredictor):
         support, has_constant = self.rules.support.float(), self.rules.answer >= 0
         trust = torch.where(support > 0, support / (support + _DOUBT), 1)
         pace = torch.where(has_constant, _PACE_OF_CONSTANTS * trust, 1)
-        self.register_buffer("pace", torch.stack([pace, pace * ~has_constant], dim=1)[:, None], False)
+        self.register_buffer(
+            "pace", torch.stack([pace, pace * ~has_constant], dim=1)[:, None], False
+        )
         self.shared = torch.nn.Parameter(support.new_zeros(rules.size, 1, 2))
         self.by_side = torch.nn.Parameter(support.new_zeros(rules.size, 2, 2))
         self.lead = Lead(self.rules)
@@ -91,18 +94,17 @@ class AdditiveStudent(LinkPredictor):
         return self._weights()[..., int(self.among_strangers)].detach() * self.rules.sides
 
     def learned(self, relation: int | None = None) -> list[tuple[Rule, dict[str, float]]]:
-        """The rules that count, or those for `relation`, with their weights and their support."""
+        """The rules that count, or those for `relation`, with their bonus and their weights."""
         size, weight = self.graph.num_relations, self.weight
-        kept = (weight != 0).any(dim=1)
+        kept = self.rules.sides.any(dim=1)
         if relation is not None:
             kept &= self.rules.head % size == relation
-        rules, weight = self.rules.select(kept), weight[kept]
-        weight = torch.where(rules.head[:, None] < size, weight, weight.flip(1))
+        weight = torch.where(self.rules.head[:, None] < size, weight, weight.flip(1))
+        figures = torch.column_stack([self.lead.bonuses(), weight])[kept].tolist()
+        rules = self.rules.select(kept).named(self.graph)
+        names = "bonus", "for tails", "for heads"
         return [
-            (rule, {"for tails": tails, "for heads": heads, "examples": support})
-            for rule, (tails, heads), support in zip(
-                rules.named(self.graph), weight.tolist(), rules.support.tolist(), strict=True
-            )
+            (r, dict(zip(names, own, strict=True))) for r, own in zip(rules, figures, strict=True)
         ]
 
     def training_queries(self) -> Queries:
@@ -113,12 +115,6 @@ class AdditiveStudent(LinkPredictor):
 
     def loss(self, batch: Queries) -> Tensor:
         """The cross-entropy over all new answers, where one that no rule reaches scores 0."""
-        if self.options.xe:
-            n = int(len(batch.head) * self.options.xe)
-            rel = batch.rel[torch.randperm(len(batch.head))][:n]; head = batch.head[:n]
-            ok = self.index.span(head, rel).size == 0
-            no = torch.full_like(head, -1)
-            batch = Queries(*map(torch.cat, zip(batch, Queries(head, rel, no, no).select(ok))))
         counts, size = self.counter(batch.head, batch.rel, batch.hide), len(batch.head)
         query, rel = counts.query, batch.rel[counts.query]
         scores = counts.totals(self._weights().flatten(0, 1)) + self.lead(counts)[1][:, None]
