@@ -99,3 +99,17 @@ def test_their_objective_ranks_right_paths_above_wrong_ones():
     after = module(both).lrs.mean(dim=1)
     assert before[0] < before[1]
     assert after[0] > after[1] + 0.3
+
+
+@pytest.mark.parametrize("steps", [1, 2, 3])
+def test_many_paths_at_once_get_the_terms_of_a_few(steps):
+    torch.manual_seed(steps)
+    scorer = SemanticConsistency(torch.randn(7, 5), torch.randn(4, 5), 3, 0.4, 0.3, 0.6)
+    for weight in scorer.parameters():
+        torch.nn.init.normal_(weight)
+    relations, entities = torch.randint(-1, 4, (200, steps)), torch.randint(7, (200, steps))
+    paths = Paths(torch.randint(7, (200,)), torch.randint(4, (200,)), relations, entities)
+    few = [torch.stack(scorer(paths.select(rows))) for rows in torch.arange(200).split(10)]
+    torch.testing.assert_close(
+        torch.stack(scorer(paths)), torch.cat(few, dim=1), equal_nan=True, atol=1e-4, rtol=1e-4
+    )
