@@ -34,6 +34,7 @@ def quick():
         "embedding": {"dim": 16, "epochs": 4, "batch_size": 128},
         "mining": {"max_length": 2, "rules_per_relation": 12},
         "student": {"epochs": 1},
+        "additive": {"epochs": 2, "batch_size": 64},
         "walker": {"dim": 16, "epochs": 2, "rollouts": 4, "beam": 16, "hops": 2},
     }
 

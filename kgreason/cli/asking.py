@@ -101,6 +101,9 @@ def evaluate(
     interpretability: Annotated[
         bool, Option("--interpretability", help="Add PR, LI and GI, by held-out rule precision.")
     ] = False,
+    faithfulness: Annotated[
+        bool, Option("--faithfulness", help="Add whether the proofs are the real reasons.")
+    ] = False,
     calibration: Annotated[
         bool, Option("--calibration", help="Add the calibration error of the first answers.")
     ] = False,
@@ -125,6 +128,9 @@ def evaluate(
         lines.append(
             f"{listed} (tails only, scored by each path's rule's precision on held-out facts)"
         )
+    if faithfulness:
+        figures["faithfulness"] = reasoner.faithfulness(facts, relations=relations).figures()
+        lines.append(text.format_faithfulness(figures["faithfulness"]))
     if calibration:
         figures["ece"] = reasoner.reliability(facts, relations=relations).error
         lines.append(f"ECE {figures['ece']:.4f} (first answers, both directions, ten bins)")

@@ -12,6 +12,20 @@ if TYPE_CHECKING:
 
 SUGGESTION_COLUMNS = ["probability", "score", "proof"]
 SUSPECT_COLUMNS = ["doubt", "probability", "proof", "rival", "rival probability", "rival proof"]
+_FAITHFULNESS = {
+    "mrr": "MRR on this sample",
+    "deleted": "MRR without the facts of the shown proofs",
+    "deleted_random": "  without as many random facts",
+    "kept": "MRR with only the facts of the shown proofs",
+    "kept_random": "  with as many random facts",
+    "gates_alone": "MRR with the gates alone",
+    "renamed": "MRR with every entity renamed",
+    "valid": "Proofs that are valid",
+    "replayed": "Proofs whose score can be replayed",
+    "precision": "Held-out precision of the first proofs' rules",
+    "planted": "First proofs of right answers that follow planted rules",
+    "size": "Proofs that make up 90% of a score, median",
+}
 
 
 def inert(text: str) -> str:
@@ -33,6 +47,15 @@ def format_metrics(metrics: "Metrics") -> str:
     row = [f"{value:.4f}" for value in figures.values()]
     body = table([*header, "Queries"], [[*row, str(metrics.queries)]], ">" * (len(row) + 1))
     return f"{body}\n({metrics.protocol})"
+
+
+def format_faithfulness(figures: dict[str, float]) -> str:
+    rows = [
+        [label, format(figures[name], "g" if name == "size" else ".4f")]
+        for name, label in _FAITHFULNESS.items()
+        if name in figures
+    ]
+    return "\n" + table([f"Faithfulness, on {figures['queries']} queries", ""], rows, "<>")
 
 
 def format_answers(query: "NamedQuery", answers: Sequence["Answer"], if_none: str) -> str:

@@ -19,7 +19,7 @@ _MISLEADING = {
     "friend": ("sibling", "spouse"),
     "neighbour": ("parent", "child", "parents_sibling"),
 }
-_RELATION_NAMES = sorted(chain(_MISLEADING, *RELATIONS.values()))
+FAMILY_RELATIONS = sorted(chain(_MISLEADING, *RELATIONS.values()))
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def generate_family(
     entity_id = np.argsort(np.argsort(people.names))
     true, noise = _triples(kinship, entity_id), _triples(acquaintance, entity_id)
     known = true[torch.from_numpy(rng.random(len(true)) >= missing)]
-    graph = KnowledgeGraph(known[:, [0, 2]].T, known[:, 1], sorted(people.names), _RELATION_NAMES)
+    graph = KnowledgeGraph(known[:, [0, 2]].T, known[:, 1], sorted(people.names), FAMILY_RELATIONS)
     graph = hold_out(graph, ["valid", "test"], seed)
     graph = graph.replace(_sorted_set(torch.cat([graph.triples, noise])), borrowed_splits=[])
     return FamilyGraph(graph, planted_rules(), _sorted_set(torch.cat([true, noise])))
@@ -119,7 +119,7 @@ def _compose(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 def _triples(pairs: dict[str, np.ndarray], entity_id: np.ndarray) -> Tensor:
     """The facts `[facts, 3]` for each relation's `pairs` `[n, 2]`; `entity_id` is `[people]`."""
     blocks = [
-        np.insert(entity_id[people], 1, _RELATION_NAMES.index(relation), axis=1)
+        np.insert(entity_id[people], 1, FAMILY_RELATIONS.index(relation), axis=1)
         for relation, people in pairs.items()
     ]
     return _sorted_set(torch.from_numpy(np.concatenate(blocks)).long())

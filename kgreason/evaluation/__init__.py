@@ -2,6 +2,7 @@
 
 from kgreason.evaluation.cardinality import is_one_to_many
 from kgreason.evaluation.evaluator import Evaluator, Metrics
+from kgreason.evaluation.faithfulness import FAITHFULNESS_FACTS, Faithfulness, faithfulness
 from kgreason.evaluation.interpretability import Interpretability, interpretability
 from kgreason.evaluation.path_scorers import (
     HeldOutPrecision,
@@ -12,13 +13,16 @@ from kgreason.evaluation.path_scorers import (
 )
 
 __all__ = [
+    "FAITHFULNESS_FACTS",
     "Evaluator",
+    "Faithfulness",
     "HeldOutPrecision",
     "Interpretability",
     "Metrics",
     "PathScorer",
     "PlantedRules",
     "RatedPaths",
+    "faithfulness",
     "interpretability",
     "is_one_to_many",
     "proof_steps",

@@ -1,8 +1,9 @@
 """Filtered ranks, and the metrics made from them."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -79,9 +80,7 @@ class Evaluator:
             max(graph.num_entities, int(known[:, [0, 2]].max()) + 1),
             max(graph.num_relations, int(known[:, 1].max()) + 1),
         )
-        self.queries = Queries.from_triples(triples, self.known.num_relations)
-        if tail_only:
-            self.queries = self.queries.select(slice(len(triples)))
+        self.queries = self._queries(triples)
 
     @property
     def protocol(self) -> str:
@@ -114,9 +113,26 @@ class Evaluator:
         }
         return replace(metrics(slice(None)), by_relation=parts)
 
-    def ranks(self, model: LinkPredictor) -> Tensor:
-        """The rank `[queries]`, from 1, of each right answer: tail queries, then head queries."""
-        return self._run(model, None)[0]
+    def ranks(self, model: LinkPredictor, hide: Tensor | None = None) -> Tensor:
+        """The rank `[queries]`, from 1, of each right answer: tail queries, then head queries.
+
+        Args:
+            hide: `[queries, k]`, ids of facts that each query must not use, or −1.
+        """
+        asking = copy.copy(self)
+        if hide is not None:
+            asking.queries = self.queries._replace(hide=hide)
+        return asking._run(model, None)[0]
+
+    def about(self, triples: Tensor) -> Self:
+        """The evaluator for some of its `triples` `[n, 3]`, with the same filter."""
+        part = copy.copy(self)
+        part.queries = self._queries(triples)
+        return part
+
+    def _queries(self, triples: Tensor) -> Queries:
+        queries = Queries.from_triples(triples, self.known.num_relations)
+        return queries.select(slice(len(triples))) if self.tail_only else queries
 
     @torch.no_grad()
     def _run(self, model: LinkPredictor, teacher: LinkPredictor | None) -> tuple[Tensor, ...]:
@@ -151,7 +167,7 @@ class Evaluator:
 
     def _filtered_scores(self, model: LinkPredictor, batch: _Batch) -> Tensor:
         was_training = model.training
-        scores = model.eval().predict(batch.queries.head, batch.queries.rel)
+        scores = model.eval().predict(batch.queries.head, batch.queries.rel, batch.queries.hidden)
         model.train(was_training)
         require_numbers(scores)
         if self.types.active and scores.is_sparse:

@@ -10,11 +10,11 @@ from torch import Tensor
 
 from kgreason.data import FactIndex, KnowledgeGraph, NamedTriple
 from kgreason.datasets import PathScores
-from kgreason.logic import Proof, Rule, Step, chain_between
+from kgreason.logic import Atom, Proof, Rule, Step, chain_between
 from kgreason.utils import group_rows
 
 PathScorer = Callable[[Proof], float]
-"""Maps a proof to S(p) in [0, 1]. The built-in ones give 0 to a proof that is not one path."""
+"""Maps a proof to S(p) in [0, 1]. The built-in ones are for proofs that are one path."""
 
 _Directed = tuple[str, bool]
 _Chain = tuple[_Directed, ...]
@@ -81,6 +81,8 @@ class HeldOutPrecision:
         self._counts = cache(self._count)
 
     def __call__(self, proof: Proof) -> float:
+        if proof.rule is not None and proof.tally is not None and not proof.rule.distinct:
+            return self._of_trait(proof.rule, proof.atom)
         if not (steps := proof_steps(proof)):
             return 0.0
         head, relation, tail = cast(NamedTriple, proof.atom)
@@ -91,6 +93,24 @@ class HeldOutPrecision:
             own_right, own_predicted = self._judge(own[:, 0], rel, own[:, 1])
             right, predicted = right - own_right, predicted - own_predicted
         return right / max(predicted, 1)
+
+    def _of_trait(self, rule: Rule, atom: Atom) -> float:
+        """The same for a rule of one atom about one variable, which the held-out facts bind."""
+        side, (premise,), size = isinstance(rule.head.head, str), rule.body, len(self._relations)
+        inverted, facts = premise.head != rule.head.terms[side], self._held_out.triples
+        rel, end = self._relations[atom.relation], premise.terms[not inverted]
+        asked = facts[facts[:, 1] == rel, 2 * side].unique()
+        asked = asked[asked != self._entities[str(atom.terms[side])]]
+        via = torch.full_like(asked, self._relations[premise.relation] + inverted * size)
+        target = torch.full_like(asked, self._entities[end] if isinstance(end, str) else -1)
+        asked = asked[self._evidence.span(asked, via, target).size > 0]
+        answer = rule.head.terms[not side]
+        tail = torch.full_like(asked, self._entities[answer]) if isinstance(answer, str) else asked
+        atoms = asked, torch.full_like(asked, rel + side * size), tail
+        is_new = self._evidence.lookup(*atoms) < 0
+        return int((is_new & (self._held_out.lookup(*atoms) >= 0)).sum()) / max(
+            int(is_new.sum()), 1
+        )
 
     def _is_asked(self, head: Tensor, rel: int) -> bool:
         return bool(self._held_out.span(head, torch.full_like(head, rel)).size)

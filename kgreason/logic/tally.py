@@ -69,7 +69,7 @@ class FactSet:
         return (1, len(ends) ** -0.5) if end in ends else (0, 0.0)
 
     def _walks(self, start: Term, end: Term, steps: list[Step]) -> Iterator[tuple[Term, ...]]:
-        """The inner entities of each walk, found from both ends, so that no hub is crossed twice."""
+        """The inner entities of each walk. Searching from both ends keeps hubs affordable."""
         half = (len(steps) + 1) // 2
         ahead = self._extend(start, [step[:2] for step in steps[:half]])
         behind = defaultdict(list)

@@ -115,7 +115,8 @@ class ChainMiner:
         """The chains of one atom that can join a head of `relation` to one of its tails."""
         rel = torch.arange(self.directed, device="cpu")
         back = torch.full_like(rel, relation + self.index.num_relations)
-        return rel[(self._onward(back, rel) > 0) & (self._onward(rel, back) > 0)] + 1
+        fits = (self._onward(back, rel) > 0) & (self._onward(rel, back) > 0)
+        return rel[fits & (rel != relation)] + 1
 
     def _select(self, asked: int, body: Tensor, worth: Tensor) -> Tensor:
         """Which chains `body` `[n, length]` serve `asked` best within the budget, as a mask.

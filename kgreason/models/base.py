@@ -86,7 +86,7 @@ class LinkPredictor(torch.nn.Module, ABC):
         return score
 
     def predict_unproved(self, head: Tensor, rel: Tensor) -> Tensor | None:
-        """Dense scores `[batch, entities]` with every rule's body taken as true, if it has rules."""
+        """Dense scores `[batch, entities]` with every rule's body taken as true, if any."""
         return None
 
     def training_queries(self) -> Queries:

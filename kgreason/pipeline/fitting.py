@@ -65,7 +65,7 @@ def fit(
         model: a model's name, or a `RuleConv` subclass to train as a student. The default is
             "additive", or "g-rcbm" for rules of other shapes and for `student` settings.
         teacher: an embedding model's name (by default "complex"), or one that is trained already:
-            a `Teacher`, a `Reasoner` or a saved reasoner's folder. An additive student takes "none".
+            a `Teacher`, a `Reasoner` or a saved reasoner's folder. "none" trains none.
         rules: a rule file, a list of rules, "published" or "mined" (the usual default).
         reward: a walker's reward, in place of the binary or soft one.
         preset: a named group of settings, such as "paper".

@@ -10,14 +10,20 @@ from typing import Literal
 import torch
 
 from kgreason.data import FactIndex, KnowledgeGraph, NamedTriple, Queries, TypeFilter
+from kgreason.datasets.family import FAMILY_RELATIONS
+from kgreason.datasets.kinship import planted_rules
 from kgreason.discovery import Calibration, Reliability, audit_facts, reliability, suggest_facts
 from kgreason.errors import InputError, unknown_name
 from kgreason.evaluation import (
+    FAITHFULNESS_FACTS,
     Evaluator,
+    Faithfulness,
     HeldOutPrecision,
     Interpretability,
     Metrics,
     PathScorer,
+    PlantedRules,
+    faithfulness,
     interpretability,
 )
 from kgreason.io import NamedQuery, ReadOptions, read_triples
@@ -31,6 +37,7 @@ from kgreason.nn import RuleConv
 from kgreason.pipeline import findings, folder, held_out, serial
 from kgreason.pipeline.additions import with_additions
 from kgreason.pipeline.answers import Answer, Answerer, Results
+from kgreason.pipeline.other_graph import in_terms_of
 from kgreason.pipeline.settings import open_device
 from kgreason.pipeline.sources import GraphSource, open_graph
 from kgreason.pipeline.vocabulary import Vocabulary
@@ -258,6 +265,20 @@ class Reasoner:
         known = torch.cat([graph.valid_triples, graph.test_triples, triples])
         return interpretability(model, graph, triples, scorer or HeldOutPrecision(graph, known))
 
+    def faithfulness(
+        self,
+        facts: Facts | None = None,
+        *,
+        split: Split | None = None,
+        relations: str | None = None,
+        sample: int = FAITHFULNESS_FACTS,
+    ) -> Faithfulness:
+        """Whether the proofs are the real reasons, on a `sample` of the facts of `evaluate`."""
+        graph, triples, model, _ = self._test(facts, split, relations)
+        generated = graph.relation_names == FAMILY_RELATIONS
+        planted = PlantedRules(planted_rules()) if generated else None
+        return faithfulness(model, graph, triples, sample=sample, planted=planted)
+
     def score_path(self, fact: NamedTriple, path: Sequence[NamedTriple]) -> Proof:
         """A walker's proof of `fact` by the facts `path`, in order from the end that is known."""
         model, index = self._answerer.model, self._answerer.index
@@ -292,25 +313,8 @@ class Reasoner:
 
     def with_graph(self, source: GraphSource, reading: ReadOptions | None = None) -> "Reasoner":
         """The same weights, with the facts of another graph in place of the evidence."""
-        other, ours = open_graph(source, reading).with_borrowed_facts(), self.graph
-        relations, entities = ours.relation_ids(), ours.entity_ids()
-        splits = [other.named(t) for t in (other.triples, other.valid_triples, other.test_triples)]
-        usable = [fact for fact in splits[0] if fact[1] in relations]
-        if not usable:
-            raise InputError("that graph has none of the model's relations")
-        if left_out := len(splits[0]) - len(usable):
-            logger.warning("left out %d facts whose relation the model does not know", left_out)
-        new = sorted({name for head, _, tail in usable for name in (head, tail)} - entities.keys())
-        self._check_new_entities(new)
-        graph = KnowledgeGraph.from_triples(
-            usable,
-            *splits[1:],
-            types=other.types_by_name() or ours.types_by_name(),
-            labels=ours.labels | other.labels,
-            entity_names=() if new else ours.entity_names,
-            relation_names=ours.relation_names,
-        ).to(ours.device)
-        graph = TypeFilter.carry_over(ours, graph)
+        other = open_graph(source, reading).with_borrowed_facts()
+        graph = in_terms_of(self.graph, other, self._check_new_entities)
         record = self.history, self.teacher_history, self.calibration
         moved = Reasoner(graph, self.model.with_evidence(graph), *record)
         moved._trained = self._trained
@@ -345,7 +349,7 @@ class Reasoner:
         if new and not self.model.inductive:
             raise InputError(
                 f"this {self.name} has no embedding for {len(new)} new entities, such as "
-                f"{new[0]!r}; fit it again on all the facts, or fit the default model, which needs none"
+                f"{new[0]!r}; fit it again on all the facts, or fit an additive student"
             )
 
     def _test(

@@ -38,6 +38,10 @@ class Counter:
         if head.device.type != "cpu" or len(head) == 0:
             return self.by_joins(head, rel, hide)
         queries, threads = _rows(head, rel, hide).numpy(), torch.get_num_threads()
+        limits = np.full(queries.shape[1], self.index.num_facts)
+        limits[:2] = self.index.num_entities, 2 * self.index.num_relations
+        if (queries[:, :2] < 0).any() or (queries >= limits).any():  # Compiled loops do not check.
+            raise IndexError("a query has an id that the graph lacks")
         starts = range(0, len(queries), _QUERIES_OF_A_TASK)
         run = _pool(threads, os.getpid()).map if min(threads, len(starts)) > 1 else map
         tasks = run(lambda start: self._by_loops(queries, start), starts)

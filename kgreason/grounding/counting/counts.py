@@ -44,7 +44,7 @@ class Counts(NamedTuple):
         return segment_sum(points, self.answer, len(self.query))
 
     def highest(self, rank: Tensor) -> Tensor:
-        """`[n]`: the highest of `rank` `[uses]`, which is int32 and not negative, of each answer."""
+        """`[n]`: each answer's highest `rank` `[uses]`, which is int32 and not negative."""
         best = rank.new_zeros(len(self.query))
         if rank.device.type != "cpu":
             own = rank.index_select(0, self.use)

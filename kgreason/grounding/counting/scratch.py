@@ -17,7 +17,7 @@ ANSWERS, ENTRIES, OVERFLOW = range(3)
 
 
 class Hidden(NamedTuple):
-    """The facts that one query hides: a mask of the edges, and how many each run and entity lost."""
+    """What one query hides: a mask of the edges, and how many each run and entity lost."""
 
     edge: NDArray[np.bool_]
     of_run: Ints

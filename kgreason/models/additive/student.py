@@ -221,7 +221,7 @@ class AdditiveStudent(LinkPredictor):
         return (self.shared + self.by_side) * self.pace
 
     def _inference_table(self) -> Tensor:
-        """`[uses, 2]`: the weight, and whether it is positive. It is kept until a weight changes."""
+        """`[uses, 2]`: the weight, and whether it is positive; kept until a weight changes."""
         state = self.shared._version, self.by_side._version, self.among_strangers, self.device
         if self._table[0] != state:
             weight = self._weights()[..., int(self.among_strangers)].detach().flatten().double()

@@ -21,6 +21,7 @@ from kgreason.models.base import (
     sparse_scores,
 )
 from kgreason.models.students.encoder import AtomEncoder
+from kgreason.models.students.gates import everything_proved
 from kgreason.models.students.guesses import Guesses
 from kgreason.models.students.proofs import ProofReader
 from kgreason.models.teacher import Teacher
@@ -162,6 +163,20 @@ class Student(LinkPredictor):
             parts.append(tuple(column[proved] for column in answers))
         row, entity, score = map(torch.cat, zip(*parts, strict=True))
         return sparse_scores(row, entity, score, (len(head), self.graph.num_entities))
+
+    @torch.no_grad()
+    def predict_unproved(self, head: Tensor, rel: Tensor) -> Tensor:
+        """Each entity gets a proof by the relation's most trusted rule."""
+        size, names = self.graph.num_entities, self.graph.relation_names
+        trusted = sorted(range(len(self.rules)), key=lambda number: self.rules[number].weight or 0)
+        best = {self.rules[number].head.relation: number for number in trusted}
+        scores = torch.zeros(len(head), size, device=head.device)
+        for row, asked in enumerate(rel.tolist()):
+            if (rule := best.get(names[asked % len(names)])) is not None:
+                shape = rule, len(self.rules[rule].body), self.layer.width
+                query = head[row : row + 1], rel[row : row + 1]
+                scores[row] = self(everything_proved(self.grounder.index, *query, *shape))
+        return scores
 
     @torch.no_grad()
     def explain(

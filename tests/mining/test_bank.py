@@ -1,0 +1,102 @@
+import collections
+import itertools
+
+import pytest
+import torch
+
+from kgreason.data import FREE, Adjacency, FactIndex, KnowledgeGraph, facts_like_validation
+from kgreason.logic import FactSet
+from kgreason.mining import mine_bank
+from kgreason.mining.linking import chains_between
+
+
+def random_graph(seed, entities=12, facts=40):
+    torch.manual_seed(seed)
+    ids = (torch.rand(facts, 3) * torch.tensor([entities, 2, entities])).long().tolist()
+    return KnowledgeGraph.from_triples((f"e{h}", f"r{r}", f"e{t}") for h, r, t in ids)
+
+
+def slow_chains(graph, head, tail, length, own):
+    edges = [(h, r, t) for h, r, t in graph.triples.tolist()]
+    edges += [(t, r + 2, h) for h, r, t in edges]
+    walks, found = [((head,), 0)], set()
+    for depth in range(length):
+        walks = [
+            ((*seen, to), code + (rel + 1) * 5**depth)
+            for seen, code in walks
+            for source, rel, to in edges
+            if source == seen[-1] != tail and to not in seen
+        ]
+        found |= {code for seen, code in walks if seen[-1] == tail}
+    return sorted(found - {own + 1})
+
+
+@pytest.mark.parametrize("length", range(1, 6))
+def test_the_chains_between_a_pair_equal_enumeration(length):
+    graph = random_graph(length)
+    pairs = [(h, t, length, r) for h, r, t in graph.triples.tolist()]
+    adjacency = Adjacency.from_index(FactIndex.from_graph(graph))
+    expected = [code for pair in pairs for code in slow_chains(graph, *pair)]
+    assert expected
+    assert chains_between(adjacency, torch.tensor(pairs).numpy()).tolist() == expected
+
+
+def test_support_and_confidence_equal_plain_counts():
+    graph = random_graph(0, facts=90)
+    bank, facts = mine_bank(graph, max_length=3), FactSet(graph.named(graph.triples))
+    assert {*bank.answer.clamp(max=0).tolist()} >= {FREE, 0}
+    for rule, support, confidence in zip(bank.named(graph), *bank[-2:], strict=True):
+        atoms = {
+            rule.head._replace(
+                **{
+                    place: name
+                    for place, name, term in zip(("head", "tail"), ends, rule.head.terms)  # noqa: B905
+                    if not isinstance(term, str)
+                }
+            )
+            for ends in itertools.product(graph.entity_names, repeat=2)
+            if rule.head.head != rule.head.tail or ends[0] == ends[1]
+        }
+        fired = [atom for atom in atoms if facts.strength_of(rule, atom, 1)[0]]
+        right = sum(atom in facts for atom in fired)
+        # A dangling atom of the head's own relation needs a fact other than the head.
+        if rule.distinct or rule.body[0].relation != rule.head.relation:
+            assert support == right, rule
+            assert confidence == pytest.approx(right / (len(fired) + 5)), rule
+
+
+def test_it_finds_a_long_chain_a_constant_a_dangling_atom_and_a_loop():
+    facts = []
+    for i in range(12):
+        facts += [(f"n{i}_{step}", f"s{step}", f"n{i}_{step + 1}") for step in range(5)]
+        facts += [(f"n{i}_0", "far", f"n{i}_5"), (f"n{i}_2", "self", f"n{i}_2")]
+        facts += [(f"p{i}", "born", "cardiff"), (f"p{i}", "speaks", "welsh")]
+    graph = KnowledgeGraph.from_triples(facts)
+    assert {
+        "far(X,Y) :- s0(X,A), s1(A,B), s2(B,C), s3(C,D), s4(D,Y).",
+        "speaks(X,welsh) :- born(X,cardiff).",
+        "speaks(X,welsh) :- born(X,A).",
+        "self(X,X) :- s2(X,A).",
+    } <= {str(rule) for rule in mine_bank(graph).named(graph)}
+    plain = mine_bank(graph, constants=False, max_length=4).named(graph)
+    assert not any(rule.constants or len(rule.body) > 4 for rule in plain)
+
+
+def test_the_budget_bounds_the_rules_and_the_seed_fixes_them(family):
+    bank = mine_bank(family, rules_per_relation=7, constants=False)
+    for side in bank.sides.T:
+        assert 0 < max(collections.Counter(bank.head[side].tolist()).values()) <= 7
+    assert str(bank) == str(mine_bank(family, rules_per_relation=7, constants=False))
+    sizes = [mine_bank(family, walks=walks, constants=False).size for walks in (30, 3000)]
+    assert 0 < 3 * sizes[0] < sizes[1]
+
+
+@pytest.mark.parametrize("held_out_are_joined", [False, True])
+def test_examples_resemble_the_validation_facts(held_out_are_joined):
+    joined = [(f"a{i}", relation, f"b{i}") for i in range(300) for relation in ("likes", "knows")]
+    alone = [(f"a{i}", "likes", f"b{i + 1}") for i in range(299)]
+    valid = [(f"a{i}", "knows", f"b{i + 2 - held_out_are_joined}") for i in range(290)]
+    graph = KnowledgeGraph.from_triples(joined + alone, valid)
+    kept = graph.named(graph.triples[facts_like_validation(graph)])
+    # No `likes` fact is held out, so nothing is known of how such facts would look.
+    assert set(kept) == {f for f in joined + alone if held_out_are_joined or f[1] == "likes"}
