@@ -32,7 +32,7 @@ def quick():
     """Settings that train in a second."""
     return {
         "embedding": {"dim": 16, "epochs": 4, "batch_size": 128},
-        "mining": {"max_length": 2, "rules_per_relation": 12},
+        "mining": {"max_length": 2, "rules_per_relation": 24},
         "student": {"epochs": 1},
         "additive": {"epochs": 2, "batch_size": 64},
         "walker": {"dim": 16, "epochs": 2, "rollouts": 4, "beam": 16, "hops": 2},

@@ -23,7 +23,8 @@ class Candidates(NamedTuple):
     Attributes:
         score: in [0, 1]; an embedding model's is the probability that it was calibrated to give.
         shown: the score that the user sees, which is another for an additive model.
-        best, total: the highest score of the query, and the sum of its `RIVALS` highest.
+        best, total: the highest score of the query, and the sum of its `RIVALS` highest, on the
+            scale on which `score` is the answer's weight among them.
     """
 
     row: Tensor
@@ -73,9 +74,12 @@ def best_candidates(
     row, entity, score = take(order[row[order].argsort(stable=True)], row, entity, score.double())
     if isinstance(model, Teacher):
         score = model.log_odds(score).sigmoid()
-    shown, score = score, model.shares(row, score, len(scores))
-    place = segment_cumsum(torch.ones_like(row), row)
-    best, total = (segment_sum(score * (place <= k), row, len(scores))[row] for k in (1, RIVALS))
+    shown, (score, weight) = score, model.beliefs(row, score, len(scores))
+    place, scale = segment_cumsum(torch.ones_like(row), row), score / weight.clamp(min=1e-300)
+    best, total = (
+        segment_sum(weight * (place <= k), row, len(scores))[row] * scale.where(score != weight, 1)
+        for k in (1, RIVALS)
+    )
     wanted = (place <= min(top, count)) | (entity == queries.tail[row])
     return Candidates(row, entity, score, best, total, shown).where(wanted)
 

@@ -1,13 +1,14 @@
 """Checks proofs with none of a model's code: only its facts and the weights that it lists."""
 
 import math
+from collections.abc import Callable
 
 from kgreason.logic import FactSet, InvalidProof, Proof, Rule, check_proof
 from kgreason.models import LinkPredictor
 from kgreason.models.students import Student
 from kgreason.nn import GatedConv
 
-_TNORMS = {
+_TNORMS: dict[str, Callable[[list[float]], float]] = {
     "godel": min,
     "product": math.prod,
     "lukasiewicz": lambda truths: max(sum(truths) - len(truths) + 1, 0),

@@ -81,9 +81,12 @@ class LinkPredictor(torch.nn.Module, ABC):
         """Up to `top` proofs, best first, that each of `tail` `[batch]` answers its query."""
         return [[] for _ in range(len(head))]
 
-    def shares(self, row: Tensor, score: Tensor, rows: int) -> Tensor:
-        """All the scores `[n]` of `rows` queries, by `row` `[n]`, as numbers in [0, 1]."""
-        return score
+    def beliefs(self, row: Tensor, score: Tensor, rows: int) -> tuple[Tensor, Tensor]:
+        """The scores `[n]` of `rows` queries, by `row` `[n]`, as two numbers `[n]` in [0, 1].
+
+        The first can be compared across queries. The second says how a query's answers compare.
+        """
+        return score, score
 
     def predict_unproved(self, head: Tensor, rel: Tensor) -> Tensor | None:
         """Dense scores `[batch, entities]` with every rule's body taken as true, if any."""

@@ -74,17 +74,16 @@ class Stages:
     def additive(
         self, rules: RuleBank | None, teacher: str | TrainedTeacher | None
     ) -> AdditiveStudent:
-        """`rules` is None for mined ones."""
+        """`rules` is None for mined ones, of which only the useful stay."""
         graph, settings = self.graph, self.settings
         facts = facts_like_validation(graph, settings.seed)
-        if rules is None:
-            rules = mine_bank(graph, facts=facts, seed=settings.seed, **settings.mining)
+        bank = rules or mine_bank(graph, facts=facts, seed=settings.seed, **settings.mining)
         trained = None if teacher is None else self.teacher(teacher)
         with self._seeded():
-            student = AdditiveStudent(graph, rules, trained, facts=facts, **settings.additive)
-            if rules.size:
+            student = AdditiveStudent(graph, bank, trained, facts=facts, **settings.additive)
+            if bank.size:
                 self._train(student)
-        pruned = student.pruned()
+        pruned = student if rules else student.pruned()
         self._histories[pruned] = self._histories.pop(student, [])
         if pruned.rules.size == 0:
             logger.warning(_NO_RULE)

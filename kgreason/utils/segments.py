@@ -2,14 +2,15 @@
 
 from typing import Any
 
+import numpy as np
 import torch
+from numba import njit
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from kgreason.utils.ragged import offsets, take
 
-# Small enough for the gathered rows to stay in a CPU's cache.
-_NUMBERS_AT_ONCE = 2**17
+_NUMBERS_AT_ONCE = 2**26
 
 
 def segment_total(values: Tensor, size: Tensor) -> Tensor:
@@ -49,7 +50,10 @@ class _PairedDot(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, left: Tensor, row: Tensor, right: Tensor, column: Tensor) -> Tensor:
         ctx.save_for_backward(left, row, right, column)
-        size = max(1, _NUMBERS_AT_ONCE * (512 if left.is_cuda else 1) // left.size(1))
+        if left.device.type == "cpu":
+            arrays = (x.detach().contiguous().numpy() for x in (left, row, right, column))
+            return torch.from_numpy(_dot_rows(*arrays))
+        size = max(1, _NUMBERS_AT_ONCE // left.size(1))
         parts = [
             left.index_select(0, rows).mul_(right.index_select(0, columns)).sum(dim=1)
             for rows, columns in zip(row.split(size), column.split(size), strict=True)
@@ -71,3 +75,16 @@ class _PairedDot(torch.autograd.Function):
             weighted_sums(left, by_column[0], by_column[1], column.bincount(minlength=len(right))),
             None,
         )
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _dot_rows(
+    left: np.ndarray, row: np.ndarray, right: np.ndarray, column: np.ndarray
+) -> np.ndarray:
+    result = np.zeros(len(row), left.dtype)
+    for i in range(len(row)):
+        first, second, total = left[row[i]], right[column[i]], result[i]
+        for k in range(len(first)):
+            total += first[k] * second[k]
+        result[i] = total
+    return result

@@ -30,12 +30,12 @@ _EXAMPLES = Column("Examples", "How many of the facts used for training follow f
 _LEARNED = {
     "bonus": Column("Bonus", "The points that the rule adds where no other is more reliable.", 2),
     "for tails": Column(
-        "For the second name",
+        "Forward",
         "The rule's weight when the second name of its conclusion is asked for. "
         "Below 0, it is evidence against.",
         3,
     ),
-    "for heads": Column("For the first name", "The same when the first name is asked for.", 3),
+    "for heads": Column("Backward", "The same when the first name is asked for.", 3),
     "gate": Column("Trust", "How far the model learned to rely on the rule, from 0 to 1.", 3),
     "base gate": Column(
         "Base trust", "The trust in the rule, from 0 to 1, which the model adjusts to each case.", 3

@@ -27,7 +27,7 @@ def test_predict_prints_one_json_line_for_each_query(run, reasoner, family, writ
     first, unknown, last = map(json.loads, output.out.splitlines())
     answers = [answer.to_json() for answer in reasoner.ask(head, relation, top=2)]
     assert first == {"query": [head, relation, None], "answers": answers}
-    assert list(answers[0]) == ["entity", "score", "probability", "proofs"]
+    assert list(answers[0]) == ["entity", "score", "probability", "proofs", "remainder"]
     assert (unknown["answers"], last["query"]) == ([], [None, relation, tail])
     assert "query 2: unknown entity 'nobody'" in output.err
 
@@ -48,7 +48,7 @@ def test_mined_rules_can_be_edited_and_used(run, tmp_path):
     (tmp_path / "few.pl").write_text("\n".join(lines[:5]))
     run("fit data --out out --rules few.pl --config quick.toml")
     listed = run("rules out").out.splitlines()
-    assert listed[0].split()[0] == "gate"
+    assert listed[0].split()[0] == "bonus"
     assert sorted(line.split("  ")[-1].strip() for line in listed[1:]) == sorted(
         map(str, read_rules(tmp_path / "few.pl"))
     )
@@ -125,3 +125,21 @@ def test_a_walker_from_fit_to_a_drawn_path(run, family, workspace):
     assert "1-to-n relations" in figures["protocol"]
     assert "PR 0." in run("evaluate model --interpretability").out
     assert "nearest" in run("evaluate walker --relations 1-to-m", status=2).err
+
+
+def test_evaluate_adds_faithfulness(run, reasoner):
+    figures = json.loads(run("evaluate model --faithfulness --json").out)["faithfulness"]
+    assert figures == pytest.approx(reasoner.faithfulness().figures())
+    assert "follow planted rules" in run("evaluate model --faithfulness").out
+
+
+def test_predict_shows_the_evidence_against_and_the_remainder(run, reasoner, family):
+    head, relation, answer = next(
+        (head, relation, answer)
+        for head, relation, _ in family.named(family.test_triples)
+        for answer in reasoner.ask(head, relation, proofs=3)
+        if answer.proofs[-1].score < 0 != answer.remainder
+    )
+    query = f"--head {head} --relation {relation} --tail {answer.entity}"
+    shown = run(f"predict model {query} --proofs 3").out
+    assert shown.index(" by ") < shown.index("AGAINST") < shown.index("from other rules")

@@ -66,14 +66,16 @@ def test_a_few_exported_rules_are_not_chained_and_show_their_labels(run, family,
     kgreason.fit(family.replace(labels={"aunt": "Tante"}), config=quick, out="model")
     run("rules model --relation Tante --top 5 --out rules.pl")
     assert Path("rules.pl").read_text().count("\n% 'Tante'(X,Y) :- ") == 5
-    run("fit data --rules rules.pl --teacher model --config quick.toml --out few")
+    run("fit data --model g-rcbm --rules rules.pl --teacher model --config quick.toml --out few")
     assert kgreason.load("few").model.options.hops == 1
 
 
 def test_rules_mined_from_a_whole_file_carry_no_held_out_fact_into_their_weights(run):
-    run("fit data/train.txt --config quick.toml --out plain")
+    run("fit data/train.txt --model g-rcbm --config quick.toml --out plain")
     run("mine data/train.txt --config quick.toml --out all.pl")
-    run("fit data/train.txt --rules all.pl --teacher plain --config quick.toml --out given")
+    run(
+        "fit data/train.txt --model g-rcbm --rules all.pl --teacher plain --config quick.toml --out given"
+    )
     fair, given = (
         {str(r): r.weight for r, _ in kgreason.load(x).rules()} for x in ("plain", "given")
     )

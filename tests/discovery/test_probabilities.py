@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 
@@ -97,7 +99,9 @@ def test_candidates_match_sorting(reasoner, family):
         order = sorted((e for e, score in enumerate(own) if score), key=lambda e: -own[e])
         its = found.where(found.row == row)
         assert its.entity.tolist() == order[:2] + [tail] * (tail in order[2:])
-        assert all(total == pytest.approx(sum(own[e] for e in order[:10])) for total in its.total)
+        assert its.shown.tolist() == [own[e] for e in its.entity.tolist()]
+        odds = its.shown.exp() / max(sum(math.exp(own[e]) for e in order[:10]), 1e-300)
+        torch.testing.assert_close(its.score / its.total, odds)
 
 
 def test_a_probability_is_recovered_from_a_share_of_its_labels():

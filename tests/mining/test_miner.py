@@ -102,4 +102,4 @@ def test_the_seed_alone_decides_a_sample():
 
 def test_a_length_past_the_limit_is_refused():
     with pytest.raises(InputError, match="max_length"):
-        mine_rules(random_graph(0), max_length=4)
+        mine_rules(random_graph(0), max_length=6)

@@ -141,3 +141,24 @@ def test_updating_the_embeddings_does_not_shut_the_gates(benchmark_graph):
     config = {"student": {"epochs": 3}}
     reasoner = kgreason.fit("countries-s2", model="c-rcbm", preset="paper-student", config=config)
     assert reasoner.history[-1].loss < 0.02  # Scoring every answer 0 gives 0.067.
+
+
+def test_the_default_is_additive_unless_rules_or_settings_need_a_network(
+    reasoner, family, quick, tmp_path
+):
+    (tmp_path / "own.pl").write_text("aunt(X,Y) :- sister(X,A), mother(A,Y).")
+    assert reasoner.name == "additive"
+    for_networks = {name: quick[name] for name in ("student", "mining")}
+    for arguments in ({"rules": tmp_path / "own.pl", "config": quick}, {"config": for_networks}):
+        assert kgreason.fit(family, teacher=reasoner, **arguments).name == "g-rcbm"
+    with pytest.raises(InputError, match="cannot count, such as aunt"):
+        kgreason.fit(family, model="additive", rules=tmp_path / "own.pl")
+
+
+def test_only_the_additive_student_does_without_a_teacher(family, quick, reasoner, tmp_path):
+    alone = kgreason.fit(family, teacher="none", config=quick, out=tmp_path)
+    assert kgreason.load(tmp_path).teacher is None
+    assert alone.evaluate().mrr == reasoner.evaluate().mrr
+    for arguments in ({"model": "g-rcbm"}, {"config": {"additive": {"teacher_share": 0.5}}}):
+        with pytest.raises(InputError, match="without a teacher"):
+            kgreason.fit(family, teacher="none", **arguments)

@@ -13,7 +13,7 @@ from kgreason.training.state import TrainingState
 @pytest.fixture
 def config(quick):
     schedule = {"epochs": 3, "decay": 0.5, "epoch_size": 256}
-    return quick | {part: quick[part] | schedule for part in ("embedding", "student", "walker")}
+    return quick | {part: quick[part] | schedule for part in quick if part != "mining"}
 
 
 @pytest.fixture

@@ -67,7 +67,7 @@ def test_the_first_page_of_rules_is_the_same_without_scripts(visit, browser, rep
     plain = browser.new_page(java_script_enabled=False)
     plain.goto(report.as_uri())
     cells = [page.locator("#rule-table td").all_text_contents() for page in (plain, visit(report))]
-    assert len(cells[0]) == 20 * 4
+    assert len(cells[0]) == 20 * 5
     assert cells[0] == [cell.strip() for cell in cells[1]]
     assert not plain.is_visible("#rule-search")
 

@@ -57,7 +57,7 @@ def test_a_tiny_graph_says_what_it_lacks(quick, tmp_path):
 
 def test_without_calibration_suggestions_show_scores(reasoner, tmp_path):
     text = text_of(Reasoner(reasoner.graph, reasoner.model), tmp_path, top=2, budget=100)
-    assert (text.count(" score 0."), text.count("% likely")) == (2, 0)
+    assert (len(re.findall(r" score \d", text)), text.count("% likely")) == (2, 0)
     assert "no record of its training" in text
     assert "only its most promising parts" in text
 
@@ -99,6 +99,6 @@ def test_the_command_writes_beside_the_model_and_replaces_its_report(reasoner, w
     for flags, title in (([], "kin"), (["--title", "Ours"], "Ours")):
         assert status("kin", "--top", "1", *flags) == 0
         assert f"<title>{title} ·" in (workspace / "kin/report.html").read_text("utf-8")
-    assert kgreason.load("kin").name == "g-rcbm"
+    assert kgreason.load("kin").name == "additive"
     assert status("no-such-model", "--out", "quick.toml") == 2
     assert "quick.toml: this is no kgreason report" in capsys.readouterr().err

@@ -79,16 +79,21 @@ def _allocate(edges: int, entities: int, directed: int, rows: int) -> Scratch:
     def floats(*shape: int) -> Floats:
         return np.zeros(shape, np.float32)
 
-    walks, by_relation = rows // 16, (MAX_CHAIN, directed)
-    return Scratch(
-        Hidden(np.zeros(edges, np.bool_), ints(edges), ints(entities)),
-        Walks(
-            *(ints(MAX_CHAIN, walks, MAX_CHAIN - 1), floats(MAX_CHAIN, walks)),
-            *(ints(MAX_CHAIN, rows // 4, 3), ints(*by_relation), np.zeros(by_relation, np.int64)),
-            *(ints(directed), floats(entities), ints(entities)),
-        ),
-        Output(*(ints(rows) for _ in range(4)), floats(rows), ints(entities), np.zeros(3, int)),
+    walks = Walks(
+        visited=ints(MAX_CHAIN, rows // 16, MAX_CHAIN - 1),
+        strength=floats(MAX_CHAIN, rows // 16),
+        step=ints(MAX_CHAIN, rows // 4, 3),
+        first_step=ints(MAX_CHAIN, directed),
+        size=np.zeros((MAX_CHAIN, directed), np.int64),
+        child=ints(directed),
+        total=floats(entities),
+        reached=ints(entities),
     )
+    filled = np.zeros(3, np.int64)
+    out = Output(
+        ints(rows), ints(rows), ints(rows), ints(rows), floats(rows), ints(entities), filled
+    )
+    return Scratch(Hidden(np.zeros(edges, np.bool_), ints(edges), ints(entities)), walks, out)
 
 
 @njit(cache=True, nogil=True)

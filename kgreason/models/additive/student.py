@@ -1,5 +1,6 @@
 """An R-CBM that sums its rules."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ from kgreason.models.additive.options import AdditiveOptions, fitted_to
 from kgreason.models.additive.proofs import read_proofs
 from kgreason.models.base import LinkPredictor, distinct_queries, sparse_scores
 from kgreason.models.teacher import Teacher
-from kgreason.utils import ShrinkingAdagrad, segment_sum, take
+from kgreason.utils import ShrinkingAdagrad, scatter_max, segment_sum, take
 
 _QUERIES_AT_ONCE = 128
 # A rule with constants has little evidence to multiply, so it learns faster: by this factor if
@@ -24,6 +25,8 @@ _PACE_OF_CONSTANTS = 2
 _DOUBT = 10
 # Adagrad starts as if it had seen this squared gradient, so one query cannot set a weight.
 _CAUTION = 4.0
+# Flattens the sigmoid, so that sure answers do not all look alike.
+_POINTS_OF_A_LOG_ODD = 3
 _LEAST_WEIGHT = 0.005
 _LEAST_BONUS = 0.25
 
@@ -150,9 +153,9 @@ class AdditiveStudent(LinkPredictor):
         row, entity, score = map(torch.cat, zip(*parts, strict=True))
         return sparse_scores(row, entity, score, (len(head), self.graph.num_entities))
 
-    def shares(self, row: Tensor, score: Tensor, rows: int) -> Tensor:
-        unreached = row.new_full((rows,), self.graph.num_entities)
-        return (score - _log_sum_exp(score[:, None], row, unreached)[row, 0]).exp()
+    def beliefs(self, row: Tensor, score: Tensor, rows: int) -> tuple[Tensor, Tensor]:
+        odds = (score - math.log(self.graph.num_entities)) / _POINTS_OF_A_LOG_ODD
+        return odds.sigmoid(), (score - scatter_max(score, row, rows)[0][row]).exp()
 
     def predict_unproved(self, head: Tensor, rel: Tensor) -> Tensor:
         """A chain then speaks for every entity alike, and only rules that name an answer count."""

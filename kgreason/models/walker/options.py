@@ -72,18 +72,23 @@ VARIANTS: dict[str, dict[str, Any]] = {
     },
 }
 
-_COLUMNS = "hops batch_size action_dropout entropy max_actions alpha_relation alpha_entity beta"
+_COLUMNS = (
+    "hops batch_size action_dropout entropy dropout max_actions alpha_relation alpha_entity beta"
+)
 
 BENCHMARK_SETTINGS: dict[str, dict[str, Any]] = {
     name: dict(zip(_COLUMNS.split(), values, strict=True))
     for name, values in {
-        "umls": (2, 128, 0.95, 0.05, 400, 0.3, 0.1, 0.7),
-        "kinship": (2, 128, 0.9, 0.05, 400, 0.5, 0.1, 0.7),
-        "wn18rr": (3, 512, 0.1, 0.0, 500, 0.1, 0.3, 0.5),
-        "fb15k-237": (3, 128, 0.5, 0.02, 400, 0.7, 0.5, 0.3),
+        "umls": (2, 128, 0.95, 0.05, 0.1, 400, 0.3, 0.1, 0.7),
+        "kinship": (2, 128, 0.9, 0.05, 0.1, 400, 0.5, 0.1, 0.7),
+        "wn18rr": (3, 512, 0.5, 0.02, 0.3, 500, 0.1, 0.3, 0.5),
+        "fb15k-237": (3, 128, 0.5, 0.02, 0.1, 400, 0.7, 0.5, 0.3),
     }.items()
 }
-"""Those of Multi-Hop (Lin et al., 2018), and the three weights of the SCE paper's Table 7."""
+"""Those of Multi-Hop (Lin et al., 2018), and the three weights of the SCE paper's Table 7.
+
+WN18RR's two dropouts and its entropy are higher than Multi-Hop's, by choice on validation data.
+"""
 
 
 def graph_defaults(graph: KnowledgeGraph) -> dict[str, Any]:
@@ -92,8 +97,8 @@ def graph_defaults(graph: KnowledgeGraph) -> dict[str, Any]:
     small = graph.num_edges < 15_000
     return {
         "hops": 2 if degree**2 >= graph.num_entities else 3,
-        "action_dropout": 0.9 if degree >= 64 else 0.5 if degree >= 8 else 0.1,
-        "entropy": 0.05 if degree >= 64 else 0.02 if degree >= 8 else 0.0,
+        "action_dropout": 0.9 if degree >= 64 else 0.5,
+        "entropy": 0.05 if degree >= 64 else 0.02,
         "patience": 6 if small else 3,
         "epoch_size": 65_536,
     }
