@@ -31,5 +31,10 @@ def rule_reward(paths, answer):
 
 for reward in (binary_reward, rule_reward):
     reasoner = kgreason.fit(graph, model="multi-hop", reward=reward, config=args.config)
-    mrr, precision = reasoner.evaluate().mrr, reasoner.interpretability().li
-    print(f"{reward.__name__}: MRR {mrr:.3f}, held-out precision of its paths {precision:.3f}")
+    mrr, precision = (
+        reasoner.evaluate(split="valid").mrr,
+        reasoner.interpretability(split="valid").li,
+    )
+    print(
+        f"{reward.__name__}: validation MRR {mrr:.3f}, held-out precision of its paths {precision:.3f}"
+    )

@@ -20,6 +20,8 @@ def check_proof(
 
     If `facts` is a `FactSet`, the points of an additive proof are counted again from it too.
     """
+    if proof.context is not None:
+        check_proof(proof.context, facts)
     for step in proof.walk():
         if step.kind == "rule":
             _check_rule_step(step)

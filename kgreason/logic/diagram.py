@@ -67,6 +67,9 @@ def proof_html(proof: "Proof", labels: Mapping[str, str]) -> str:
     )
     against = _span("kg-warning", "EVIDENCE AGAINST" * (proof.score < 0))
     drawn = against + _step(proof, labels) + _caption(proof, labels)
+    if proof.context is not None:
+        given = atom_html(proof.context.children[0].atom, labels)
+        drawn += f'<div class="kg-caption">{proof.context.score:+.3f} points given {given}</div>'
     return f'<div class="kg-proof">{drawn}{below}</div>'
 
 

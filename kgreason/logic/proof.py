@@ -34,6 +34,8 @@ class Proof:
         rule: the rule whose body the `children` instantiate, in order.
         formula: what a layer that learns formulas made of that body, at this step.
         tally: how an additive model arrives at `score`, which is below 0 for evidence against.
+        context: with an additive model's first proof, what the answer's other facts of the same
+            relation add. It is part of the answer's score, but not of this proof's.
     """
 
     atom: Atom
@@ -44,6 +46,7 @@ class Proof:
     formula: str | None = None
     consistency: Consistency | None = None
     tally: Tally | None = None
+    context: "Proof | None" = None
 
     @property
     def reason(self) -> str:
@@ -76,6 +79,7 @@ class Proof:
             atom=self.atom.labelled(labels),
             rule=self.rule and self.rule.labelled(labels),
             children=tuple(child.labelled(labels) for child in self.children),
+            context=self.context and self.context.labelled(labels),
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -88,6 +92,8 @@ class Proof:
             data["consistency"] = self.consistency._asdict()
         if self.tally is not None:
             data["tally"] = self.tally._asdict()
+        if self.context is not None:
+            data["context"] = self.context.to_json()
         return data | {"children": [child.to_json() for child in self.children]}
 
     def to_networkx(self) -> networkx.DiGraph:
@@ -111,7 +117,10 @@ class Proof:
         return tree
 
     def __str__(self) -> str:
-        return "\n".join(self._lines())
+        lines = self._lines()
+        if self.context is not None:
+            lines.append(f"{self.context.score:+.3f} given {self.context.children[0].atom}")
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str:
         return standalone(proof_html(self, {}))

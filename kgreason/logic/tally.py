@@ -61,7 +61,8 @@ class FactSet:
                 for inner in self._walks(atom.head, atom.tail, steps)
             ]
             return len(strengths), math.fsum(strengths)
-        (premise,), position = rule.body, isinstance(rule.head.head, str)
+        (premise,), first = rule.body, rule.head.head
+        position = isinstance(first, str) or first not in premise.terms
         inverted = premise.head != rule.head.terms[position]
         ends = self._next.get((atom.terms[position], premise.relation, inverted), set())
         if isinstance(end := premise.terms[not inverted], Variable):

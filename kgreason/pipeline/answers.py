@@ -67,7 +67,8 @@ class Answer:
         """The points of an additive score that belong to rules whose proofs are not listed."""
         if not self.proofs or self.proofs[0].tally is None:
             return None
-        return round(self.score - sum(proof.score for proof in self.proofs), 9) + 0.0
+        shown = [*self.proofs, self.proofs[0].context]
+        return round(self.score - sum(proof.score for proof in shown if proof), 5) + 0.0
 
     def to_json(self) -> dict[str, Any]:
         data = {"entity": self.entity, "score": self.score, "probability": self.probability}

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+import kgreason
 from kgreason.io import read_rules
 
 
@@ -133,13 +134,14 @@ def test_evaluate_adds_faithfulness(run, reasoner):
     assert "follow planted rules" in run("evaluate model --faithfulness").out
 
 
-def test_predict_shows_the_evidence_against_and_the_remainder(run, reasoner, family):
+def test_predict_shows_the_evidence_against_and_the_remainder(run, family):
+    reasoner = kgreason.fit(family, teacher="none", config={"additive": {"epochs": 1}}, out="wide")
     head, relation, answer = next(
         (head, relation, answer)
         for head, relation, _ in family.named(family.test_triples)
-        for answer in reasoner.ask(head, relation, proofs=3)
+        for answer in reasoner.ask(head, relation, proofs=10)
         if answer.proofs[-1].score < 0 != answer.remainder
     )
     query = f"--head {head} --relation {relation} --tail {answer.entity}"
-    shown = run(f"predict model {query} --proofs 3").out
+    shown = run(f"predict wide {query} --proofs 10").out
     assert shown.index(" by ") < shown.index("AGAINST") < shown.index("from other rules")

@@ -73,9 +73,7 @@ def test_a_few_exported_rules_are_not_chained_and_show_their_labels(run, family,
 def test_rules_mined_from_a_whole_file_carry_no_held_out_fact_into_their_weights(run):
     run("fit data/train.txt --model g-rcbm --config quick.toml --out plain")
     run("mine data/train.txt --config quick.toml --out all.pl")
-    run(
-        "fit data/train.txt --model g-rcbm --rules all.pl --teacher plain --config quick.toml --out given"
-    )
+    run("fit data/train.txt --model g-rcbm --rules all.pl --config quick.toml --out given")
     fair, given = (
         {str(r): r.weight for r, _ in kgreason.load(x).rules()} for x in ("plain", "given")
     )

@@ -21,7 +21,9 @@ RUNS = {
     "pyg_teacher.py": ("--graph data --epochs 20", "student: MRR 0."),
     "custom_layer.py": ("--graph data --config quick.toml", "└── "),
     "walker.py": ("--people 48 --config quick.toml", "spurious paths"),
-    "custom_reward.py": ("--graph data --config quick.toml", "rule_reward: MRR 0."),
+    "custom_reward.py": ("--graph data --config quick.toml", "rule_reward: validation MRR 0."),
+    "walker_rules.py": ("--graph data --facts 60 --config quick.toml", "with the walker's: "),
+    "compare_models.py": ("--graphs data --models additive --config quick.toml", "replayed"),
     "search_weights.py": ("--graph data --values 0.3 --config quick.toml", "beta = 0.3"),
     "reproduce_sce.py": ("--graphs data --models sce --seeds 0 1 --config quick.toml", "1-to-n"),
     "reproduce.py": (

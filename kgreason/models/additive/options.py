@@ -24,7 +24,7 @@ class AdditiveOptions(TrainingOptions):
         limit: a rule says nothing about a query if some start of its body has more walks.
     """
 
-    epochs: PositiveInt = 5
+    epochs: PositiveInt = 4
     patience: PositiveInt = 2
     epoch_size: int | None = Field(131_072, ge=4)
     averaging: bool = True

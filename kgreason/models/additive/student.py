@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 import torch
@@ -11,6 +12,7 @@ from kgreason.data import FREE, FactIndex, KnowledgeGraph, Queries, RuleBank, Ty
 from kgreason.errors import InputError
 from kgreason.grounding.counting import Counter, Counts, Plan
 from kgreason.logic import Proof, Rule
+from kgreason.models.additive.context import Context
 from kgreason.models.additive.lead import Lead
 from kgreason.models.additive.options import AdditiveOptions, fitted_to
 from kgreason.models.additive.proofs import read_proofs
@@ -80,7 +82,7 @@ class AdditiveStudent(LinkPredictor):
         )
         self.shared = torch.nn.Parameter(support.new_zeros(rules.size, 1, 2))
         self.by_side = torch.nn.Parameter(support.new_zeros(rules.size, 2, 2))
-        self.lead = Lead(self.rules)
+        self.lead, self.context = Lead(self.rules), Context(graph)
         self._table: tuple[object, Tensor] = (None, support)
 
     @property
@@ -121,6 +123,7 @@ class AdditiveStudent(LinkPredictor):
         counts, size = self.counter(batch.head, batch.rel, batch.hide), len(batch.head)
         query, rel = counts.query, batch.rel[counts.query]
         scores = counts.totals(self._weights().flatten(0, 1)) + self.lead(counts)[1][:, None]
+        scores = scores + self.context(self.index, query, counts.entity, batch.rel, batch.hide)
         target = (counts.entity == batch.tail[query]).float()
         if share := self.options.teacher_share:
             if self.teacher is None:
@@ -139,7 +142,7 @@ class AdditiveStudent(LinkPredictor):
     def optimizer(self) -> torch.optim.Optimizer:
         options, queries = self.options, max(len(self.training_queries().head), 1)
         return ShrinkingAdagrad(
-            [self.shared, self.by_side, self.lead.scale],
+            [self.shared, self.by_side, self.lead.scale, self.context.scaled],
             lr=options.learning_rate,
             start=_CAUTION / min(options.batch_size, queries) ** 2,
             penalty=options.sparsity / queries,
@@ -187,8 +190,9 @@ class AdditiveStudent(LinkPredictor):
                 query=query[rows] - start,
                 top=top,
             )
-            for row, its_proofs in zip(rows.tolist(), found, strict=True):
-                proofs[row] = its_proofs
+            contexts = self.context.proofs(self.graph, self.index, asked, int(self.among_strangers))
+            for row, shown, context in zip(rows.tolist(), found, contexts, strict=True):
+                proofs[row] = [replace(proof, context=context) for proof in shown[:1]] + shown[1:]
         return proofs
 
     def pruned(self) -> Self:
@@ -199,7 +203,7 @@ class AdditiveStudent(LinkPredictor):
         rules, settings = self.rules._replace(sides=sides).select(kept), self.options.model_dump()
         twin = type(self)(self.graph, rules, self.teacher, facts=self._facts, **settings)
         twin.shared.data, twin.by_side.data = self.shared.data[kept], self.by_side.data[kept]
-        twin.lead.scale.data = self.lead.scale.data
+        twin.lead.scale.data, twin.context = self.lead.scale.data, self.context
         return twin
 
     def with_evidence(self, graph: KnowledgeGraph) -> Self:
@@ -237,13 +241,15 @@ class AdditiveStudent(LinkPredictor):
         """Each chunk's first row, its counts, and their answers' scores and proved mask `[n]`."""
         for start in range(0, max(len(head), 1), _QUERIES_AT_ONCE):
             rows = slice(start, start + _QUERIES_AT_ONCE)
-            counts = self.counter(head[rows], rel[rows], None if hide is None else hide[rows])
+            hidden = None if hide is None else hide[rows]
+            counts = self.counter(head[rows], rel[rows], hidden)
             score, in_favour = counts.totals(self._inference_table()).unbind(1)
             score = score + self.lead(counts)[1]
             proved = (in_favour > 0) | (score > 0)
             if self.types.active:
                 proved &= self.types.allows(rel[rows][counts.query], counts.entity)
-            yield start, counts, score, proved
+            context = self.context(self.index, counts.query, counts.entity, rel[rows], hidden)
+            yield start, counts, score + context[:, int(self.among_strangers)], proved
 
 
 def _log_sum_exp(scores: Tensor, row: Tensor, zeros: Tensor) -> Tensor:

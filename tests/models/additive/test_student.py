@@ -49,7 +49,8 @@ def test_the_proofs_add_up_to_the_score_and_come_in_order(model, asked):
     every, few = model.explain(*asked, top=10**6), model.explain(*asked, top=4)
     assert any(proof.score < 0 for proofs in every for proof in proofs)
     for score, proofs, shown in zip(scores.tolist(), every, few, strict=True):
-        assert sum(proof.score for proof in proofs) == pytest.approx(score, abs=1e-4)
+        context = proofs[0].context.score if proofs[0].context else 0
+        assert context + sum(proof.score for proof in proofs) == pytest.approx(score, abs=1e-4)
         assert sum(proof.tally.bonus > 0 for proof in proofs) <= 1
         assert proofs == sorted(proofs, key=lambda proof: (proof.score < 0, -abs(proof.score)))
         weightiest = sorted(proofs[1:], key=lambda proof: -abs(proof.score))[:3]
@@ -115,3 +116,17 @@ def test_ids_outside_the_graph_are_refused(model, family):
     for head, rel, hide in ((10**6, 0, -1), (0, 99, -1), (-1, 0, -1), (0, 0, 10**6)):
         with pytest.raises(IndexError):
             model.predict(*torch.tensor([[head], [rel], [hide]]))
+
+
+def test_an_answer_that_is_taken_comes_last():
+    facts = [(f"p{i}", "knows", f"q{j}") for i in range(30) for j in (i, (i + 1) % 30)]
+    married = [(f"p{i}", "wife", f"q{i}") for i in range(30)]
+    graph = KnowledgeGraph.from_triples(facts + married[1:])
+    model = AdditiveStudent(graph, mine_bank(graph, max_length=1), epochs=8, batch_size=16)
+    train(model, graph, progress=False)
+    ids, wife = graph.entity_ids(), graph.relation_ids()["wife"]
+    asked = torch.tensor([[ids["p0"]] * 2, [wife] * 2, [ids["q0"], ids["q1"]]])
+    (free,), (taken,) = model.explain(*asked)
+    assert free.context is None
+    assert str(taken).endswith(" given wife(p1,q1)")
+    assert taken.context.score < -1
