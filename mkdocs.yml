@@ -9,9 +9,11 @@ nav:
   - Finding and checking facts: discovery.md
   - The report: report.md
   - Models:
+      - The additive student: additive.md
       - Teachers: teachers.md
       - Students: students.md
       - The walker: walker.md
+      - Faithfulness: faithfulness.md
       - Writing a layer: custom-layer.md
   - Reference:
       - Commands and settings: usage.md
