@@ -36,5 +36,5 @@ for reward in (binary_reward, rule_reward):
         reasoner.interpretability(split="valid").li,
     )
     print(
-        f"{reward.__name__}: validation MRR {mrr:.3f}, held-out precision of its paths {precision:.3f}"
+        f"{reward.__name__}: validation MRR {mrr:.3f}, precision of its paths {precision:.3f}"
     )

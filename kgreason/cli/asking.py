@@ -155,7 +155,7 @@ def rules(
 
     reasoner = open_reasoner(folder, None)
     listed = reasoner.rules(relation)
-    listed.sort(key=lambda entry: [*entry[1].values(), entry[0].weight or 0], reverse=True)
+    listed.sort(key=lambda entry: (sum(entry[1].values()), entry[0].weight or 0), reverse=True)
     listed = listed[:top]
     if out is not None:
         io.export_rules([rule for rule, _ in listed], out, reasoner.labels)

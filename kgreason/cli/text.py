@@ -55,7 +55,9 @@ def format_faithfulness(figures: dict[str, float]) -> str:
         for name, label in _FAITHFULNESS.items()
         if name in figures
     ]
-    return "\n" + table([f"Faithfulness, on {figures['queries']} queries", ""], rows, "<>")
+    return "\n" + table(
+        [f"Faithfulness, on {figures['queries']} queries in both directions", ""], rows, "<>"
+    )
 
 
 def format_answers(query: "NamedQuery", answers: Sequence["Answer"], if_none: str) -> str:
@@ -152,4 +154,6 @@ def format_rules(rules: Sequence[tuple["Rule", dict[str, float]]]) -> str:
         weight = "" if rule.weight is None else f"{rule.weight:.3f}"
         rows.append([*(f"{value:.3f}" for value in figures.values()), weight, *counted, str(rule)])
     header = [*learned, "weight", "support", "coverage", "std conf", "PCA conf", "rule"]
+    used = [i for i in range(len(header)) if not rows or any(row[i] for row in rows)]
+    header, *rows = ([row[i] for i in used] for row in (header, *rows))
     return table(header, rows, ">" * (len(header) - 1) + "<")

@@ -33,7 +33,7 @@ class RuleBank(NamedTuple):
         head, answer, end: `[n]`. The head of a chain or of a loop is never inverted.
         body: `[n, MAX_CHAIN]`, the relations from `X` on, padded with −1.
         sides: `[n, 2]`, whether the rule serves queries for `head`, and for its inverse.
-        support: `[n]`, about how many facts follow from it; 0 if that was not counted.
+        support: `[n]`, about how many facts follow from it.
         confidence: `[n]`, about the share of its conclusions that are facts.
     """
 
@@ -106,16 +106,18 @@ class RuleBank(NamedTuple):
 
     @classmethod
     def from_rules(cls, rules: Sequence[Rule], graph: KnowledgeGraph) -> tuple[Self, list[Rule]]:
-        """The bank of `rules`, whose names are all in `graph`, and those that have other shapes."""
+        """The bank of `rules`, whose names are all in `graph`, and those that have other shapes.
+
+        Support and confidence are 0 until `kgreason.mining.measured` counts them.
+        """
         relations, entities = graph.relation_ids(), graph.entity_ids()
         rows = [_row(rule, relations, entities) for rule in rules]
-        table = graph.edge_index.new_tensor([row for row in rows if row]).view(-1, MAX_CHAIN + 4)
-        head, answer, end, support = table[:, :4].T.contiguous()
+        table = graph.edge_index.new_tensor([row for row in rows if row]).view(-1, MAX_CHAIN + 3)
+        head, answer, end = table[:, :3].T.contiguous()
         sides = torch.stack([head >= 0, (answer < 0) | (end >= 0)], dim=1)
         others = [rule for rule, row in zip(rules, rows, strict=True) if not row]
-        weights = [rule.weight for rule, row in zip(rules, rows, strict=True) if row]
-        confidence = torch.tensor([0.5 if x is None else x for x in weights], device=graph.device)
-        return cls.join([cls(head, table[:, 4:], answer, end, sides, support, confidence)]), others
+        bank = cls(head, table[:, 3:], answer, end, sides, head * 0, head * 0.0)
+        return cls.join([bank]), others
 
 
 def reversed_chains(body: Tensor, num_relations: int) -> Tensor:
@@ -126,11 +128,10 @@ def reversed_chains(body: Tensor, num_relations: int) -> Tensor:
 
 
 def _row(rule: Rule, relations: Mapping[str, int], entities: Mapping[str, int]) -> list[int]:
-    """The head, answer, end, support and body; empty if the rule has none of the shapes."""
+    """The head, answer, end and body; empty if the rule has none of the shapes."""
 
     def row(head: int, answer: int, end: int, *body: int) -> list[int]:
-        support = rule.measures.support if rule.measures else 0
-        return [head, answer, end, support, *body, *[-1] * (MAX_CHAIN - len(body))]
+        return [head, answer, end, *body, *[-1] * (MAX_CHAIN - len(body))]
 
     def seen_from(own: Term, atom: Atom) -> tuple[int, Term]:
         inverted = atom.head != own

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from kgreason.logic import FactSet, InvalidProof, Proof, Rule, check_proof
 from kgreason.models import LinkPredictor
+from kgreason.models.additive import AdditiveStudent
 from kgreason.models.students import Student
 from kgreason.nn import GatedConv
 
@@ -21,6 +22,8 @@ class Replay:
     def __init__(self, model: LinkPredictor) -> None:
         facts = model.graph.named(model.graph.triples)
         self.facts, self.counted = set(facts), FactSet(facts)
+        self.model = model
+        self.listed: dict[str, dict[Rule, dict[str, float]]] = {}
         self.gates: dict[Rule, float] = {}
         if isinstance(model, Student) and type(model.layer) is GatedConv:
             self.gates = dict(zip(model.rules, model.layer.learned()["gate"].tolist(), strict=True))
@@ -33,8 +36,21 @@ class Replay:
     def scores_alike(self, proof: Proof) -> bool:
         """Whether the proof's score can be worked out again. One from embeddings cannot."""
         if proof.tally is not None:
-            return _passes(proof, self.counted)
-        return self.holds(proof) and math.isclose(self._score(proof), proof.score, rel_tol=1e-3)
+            return self._uses_listed_weights(proof) and _passes(proof, self.counted)
+        return self.holds(proof) and _close(self._score(proof), proof.score)
+
+    def _uses_listed_weights(self, proof: Proof) -> bool:
+        model, tally = self.model, proof.tally
+        if not isinstance(model, AdditiveStudent) or tally is None or proof.rule is None:
+            return False
+        if (relation := proof.atom.relation) not in self.listed:
+            self.listed[relation] = dict(model.learned(model.graph.relation_ids()[relation]))
+        own = self.listed[relation].get(proof.rule)
+        return own is not None and (
+            tally.passage == model.options.passage
+            and any(_close(tally.weight, own[side]) for side in ("for tails", "for heads"))
+            and any(_close(tally.bonus, bonus) for bonus in (0, own["bonus"]))
+        )
 
     def _score(self, proof: Proof) -> float:
         if proof.kind == "fact":
@@ -42,6 +58,10 @@ class Replay:
         if proof.rule not in self.gates:
             return math.nan
         return self.gates[proof.rule] * self.tnorm([self._score(c) for c in proof.children])
+
+
+def _close(first: float, second: float) -> bool:
+    return math.isclose(first, second, rel_tol=1e-3)
 
 
 def _passes(proof: Proof, facts: FactSet | set) -> bool:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from kgreason.data import Adjacency, FactIndex, KnowledgeGraph, RuleBank
 from kgreason.mining.chains import ChainMiner
-from kgreason.mining.confidence import chain_confidence
+from kgreason.mining.confidence import confidence_of
 from kgreason.mining.miner import MiningOptions
 from kgreason.mining.traits import mine_traits
 
@@ -47,7 +47,7 @@ def mine_bank(
     groups = triples[order].split(relation.bincount().tolist())
     parts = [miner.mine(number, own) for number, own in enumerate(groups) if len(own)]
     chains = RuleBank(*map(torch.cat, zip(*parts, strict=True)))
-    chains = chains._replace(confidence=chain_confidence(index, chains, seed))
+    chains = chains._replace(confidence=confidence_of(index, chains, seed))
     traits = mine_traits(adjacency, settings.min_support, constants=settings.constants)
     logger.info(
         "mined %d chains of up to %d atoms, and %d other rules",

@@ -1,9 +1,9 @@
-"""Estimates how often chains hold, by asking about a sample of the entities."""
+"""Estimates how often rules hold, by asking about a sample of the facts and the entities."""
 
 import torch
 from torch import Tensor
 
-from kgreason.data import FactIndex, RuleBank
+from kgreason.data import FactIndex, KnowledgeGraph, Queries, RuleBank
 from kgreason.grounding.counting import Counter, Plan
 
 _QUERIES = 100_000
@@ -14,20 +14,41 @@ _MOST_WALKS = 30_000
 DOUBT = 5
 
 
-def chain_confidence(index: FactIndex, chains: RuleBank, seed: int) -> Tensor:
-    """`[chains]`: the share of the pairs that each chain links which are facts."""
+def measured(rules: RuleBank, graph: KnowledgeGraph, seed: int = 0) -> RuleBank:
+    """`rules`, with the support and the confidence that they have in the evidence of `graph`."""
+    index = FactIndex(graph.triples.cpu(), graph.num_entities, graph.num_relations)
+    rules = rules.to(index.keys.device)
+    counter, right = _one_side(index, rules), torch.zeros_like(rules.head)
+    facts = _shuffled(index.num_facts, seed)[: _QUERIES // 2]
+    queries = Queries.from_triples(index.triples, index.num_relations, evidence=True)
+    for rows in torch.cat([facts, facts + index.num_facts]).split(_QUERIES_AT_ONCE):
+        head, rel, tail, hide = queries.select(rows)
+        counts = counter(head, rel, hide)
+        hit = (counts.entity == tail[counts.query]).index_select(0, counts.answer)
+        right += (counts.use[hit] // 2).bincount(minlength=rules.size)
+    rules = rules._replace(support=right * index.num_facts // len(facts))
+    return rules._replace(confidence=confidence_of(index, rules, seed)).to(graph.device)
+
+
+def confidence_of(index: FactIndex, rules: RuleBank, seed: int) -> Tensor:
+    """`[rules]`: the share of each rule's conclusions that are facts, given its support."""
     size, directed = index.num_entities, 2 * index.num_relations
-    order = torch.randperm(size, generator=torch.Generator().manual_seed(seed), device="cpu")
-    asked = order[: max(_QUERIES // directed, _LEAST_ENTITIES)]
-    # One side of a rule is enough.
-    counted = chains.sides.clone()
-    counted[:, 1] &= ~counted[:, 0]
-    plan = Plan.from_bank(chains._replace(sides=counted), size, index.num_relations)
-    counter = Counter(index, plan, 1, _MOST_WALKS)
-    wrong = order.new_zeros(2 * chains.size)
+    asked = _shuffled(size, seed)[: max(_QUERIES // directed, _LEAST_ENTITIES)]
+    counter, wrong = _one_side(index, rules), asked.new_zeros(2 * rules.size)
     queries = torch.cartesian_prod(torch.arange(directed, device="cpu"), asked)
     for batch in queries.split(_QUERIES_AT_ONCE):
         wrong += counter(batch[:, 1], batch[:, 0]).use.bincount(minlength=len(wrong))
     # A sample may miss the few entities that a rule is wrong about, so it gets one more.
     wrong = (wrong.view(-1, 2).sum(dim=1) + 1) * (size / len(asked)) - 1
-    return chains.support / (chains.support + wrong + DOUBT)
+    return rules.support / (rules.support + wrong + DOUBT)
+
+
+def _one_side(index: FactIndex, rules: RuleBank) -> Counter:
+    sides = rules.sides.clone()
+    sides[:, 1] &= ~sides[:, 0]
+    plan = Plan.from_bank(rules._replace(sides=sides), index.num_entities, index.num_relations)
+    return Counter(index, plan, 1, _MOST_WALKS)
+
+
+def _shuffled(size: int, seed: int) -> Tensor:
+    return torch.randperm(size, generator=torch.Generator().manual_seed(seed), device="cpu")

@@ -107,7 +107,7 @@ def fit(
     theory = bank = None
     if chosen not in (*VARIANTS, *EMBEDDING_MODELS):
         theory = open_rules(rules, graph, data, settings.distinct)
-        chosen, bank = _rule_model(chosen, theory, data, settings)
+        chosen, bank = _rule_model(chosen, theory, data, settings, tutor is not None)
     if tutor is None and (chosen != ADDITIVE or settings.additive.get("teacher_share")):
         raise InputError("only an additive student with no teacher_share can do without a teacher")
     with nullcontext() if out is None else Journal(Path(out), resume=resume) as journal:
@@ -155,7 +155,11 @@ def _checked_model(model: _Model | None) -> _Model | None:
 
 
 def _rule_model(
-    model: _Model | None, theory: list[Rule] | None, graph: KnowledgeGraph, settings: Settings
+    model: _Model | None,
+    theory: list[Rule] | None,
+    graph: KnowledgeGraph,
+    settings: Settings,
+    has_teacher: bool,
 ) -> tuple[_Model, RuleBank | None]:
     """The student to train and, if it is additive and `theory` is given, that as a bank."""
     if model is None and settings.student and not settings.additive:
@@ -166,9 +170,9 @@ def _rule_model(
     bank, others = RuleBank.from_rules(theory, graph)
     if not others:
         return ADDITIVE, bank
-    fault = f"{len(others)} of the rules have a shape that the additive student cannot count"
-    if model == ADDITIVE:
-        raise InputError(f"{fault}, such as {others[0]}; a g-rcbm takes any Horn rule")
+    fault = f"the additive student cannot count {len(others)} of the rules, such as {others[0]}"
+    if model == ADDITIVE or not has_teacher:
+        raise InputError(f"{fault} Its chains need distinct variables; a g-rcbm takes any rule")
     logger.info("training a g-rcbm, since %s", fault)
     return "g-rcbm", None
 

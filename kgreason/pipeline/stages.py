@@ -11,7 +11,7 @@ import torch
 from kgreason.data import KnowledgeGraph, RuleBank, facts_like_validation
 from kgreason.discovery import Calibration
 from kgreason.logic import Rule
-from kgreason.mining import mine_bank, mine_rules
+from kgreason.mining import measured, mine_bank, mine_rules
 from kgreason.models import LinkPredictor, Teacher
 from kgreason.models.additive import AdditiveStudent
 from kgreason.models.kge import EMBEDDING_MODELS
@@ -77,7 +77,10 @@ class Stages:
         """`rules` is None for mined ones, of which only the useful stay."""
         graph, settings = self.graph, self.settings
         facts = facts_like_validation(graph, settings.seed)
-        bank = rules or mine_bank(graph, facts=facts, seed=settings.seed, **settings.mining)
+        if rules is None:
+            bank = mine_bank(graph, facts=facts, seed=settings.seed, **settings.mining)
+        else:  # A file's own figures may have seen the facts that are held out here.
+            bank = measured(rules, graph, settings.seed)
         trained = None if teacher is None else self.teacher(teacher)
         with self._seeded():
             student = AdditiveStudent(graph, bank, trained, facts=facts, **settings.additive)

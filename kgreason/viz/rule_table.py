@@ -1,5 +1,6 @@
 """A student's rules as a table, packed so that one page can hold and search 100,000 of them."""
 
+import heapq
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -53,7 +54,9 @@ class RuleTable:
     def __init__(
         self, rules: Sequence[tuple[Rule, dict[str, float]]], labels: Mapping[str, str]
     ) -> None:
-        self.labels = labels
+        self.labels, self.left_out = labels, max(len(rules) - _MOST_ROWS, 0)
+        if self.left_out:
+            rules = heapq.nlargest(_MOST_ROWS, rules, key=lambda entry: sum(entry[1].values()))
         found: dict[Column, list[float | None]] = {}
         for name in rules[0][1] if rules else ():
             column = _LEARNED.get(name, Column(name, "A figure that the model learned.", 3))
@@ -70,8 +73,6 @@ class RuleTable:
         self.rows.sort(
             key=lambda row: [-math.inf if x is None else x for x in row[1]], reverse=True
         )
-        self.left_out = max(len(self.rows) - _MOST_ROWS, 0)
-        del self.rows[_MOST_ROWS:]
 
     def to_json(self) -> dict[str, Any]:
         """What the page's script reads.

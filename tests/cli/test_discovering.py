@@ -100,3 +100,12 @@ def test_a_users_file_goes_from_fit_to_suggest_and_report(name, run, family):
     assert (head, relation, tail) not in facts
     run("report out --out page.html")
     assert head in Path("page.html").read_text("utf-8")
+
+
+def test_a_chain_added_to_exported_rules_keeps_the_model(run):
+    run("rules model --out rules.pl")
+    with open("rules.pl", "a") as file:
+        file.write("aunt(X,Y) :- wife(X,A), uncle(A,B), sister(Y,B).\n")
+    run("fit data --rules rules.pl --teacher none --config quick.toml --out edited")
+    listed = {str(rule) for rule, _ in kgreason.load("edited").rules()}
+    assert listed == {str(rule) for rule in read_rules("rules.pl")}

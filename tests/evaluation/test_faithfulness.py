@@ -8,6 +8,7 @@ from kgreason.data import KnowledgeGraph, Queries
 from kgreason.errors import InputError
 from kgreason.evaluation import Evaluator, HeldOutPrecision, faithfulness
 from kgreason.evaluation.interventions import Interventions
+from kgreason.evaluation.replay import Replay
 from kgreason.logic import Atom, Proof, Rule, Tally, Variable
 
 
@@ -84,3 +85,11 @@ def test_the_precision_of_a_rule_with_constants():
     children = (Proof(Atom(*born[0]), "fact", 1.0),)
     proof = Proof(Atom(*held_out[0]), "rule", 1.0, rule, children, tally=Tally(1, 1, 1, 1, 0))
     assert HeldOutPrecision(graph)(proof) == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize("change", [{"weight": 9.0}, {"bonus": 50.0}])
+def test_points_from_made_up_weights_are_not_replayed(reasoner, family, change):
+    proof = reasoner.model.explain(*family.test_triples.T.contiguous())[1][0]
+    tally, replay = proof.tally._replace(**change), Replay(reasoner.model)
+    assert replay.scores_alike(proof)
+    assert not replay.scores_alike(dataclasses.replace(proof, tally=tally, score=tally.points))

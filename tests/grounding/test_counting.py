@@ -133,3 +133,11 @@ def test_joins_make_no_tensor_on_the_default_device():
     expected = entries(counter(*queries))
     with torch.device("meta"):
         assert entries(counter.by_joins(*queries)) == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_strength_too_small_for_a_float_still_counts_once():
+    graph, bank = random_graph(0), random_bank()
+    queries, counter = all_queries(graph), counter_of(graph, bank)
+    expected = entries(counter(*queries)).keys()
+    counter.passage = 1e-20
+    assert entries(counter(*queries)).keys() == expected

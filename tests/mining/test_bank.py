@@ -4,9 +4,16 @@ import itertools
 import pytest
 import torch
 
-from kgreason.data import FREE, Adjacency, FactIndex, KnowledgeGraph, facts_like_validation
+from kgreason.data import (
+    FREE,
+    Adjacency,
+    FactIndex,
+    KnowledgeGraph,
+    RuleBank,
+    facts_like_validation,
+)
 from kgreason.logic import FactSet
-from kgreason.mining import mine_bank
+from kgreason.mining import measured, mine_bank
 from kgreason.mining.linking import chains_between
 
 
@@ -100,3 +107,14 @@ def test_examples_resemble_the_validation_facts(held_out_are_joined):
     kept = graph.named(graph.triples[facts_like_validation(graph)])
     # No `likes` fact is held out, so nothing is known of how such facts would look.
     assert set(kept) == {f for f in joined + alone if held_out_are_joined or f[1] == "likes"}
+
+
+def test_given_rules_are_measured_as_mined_ones_are():
+    graph = random_graph(1, facts=90)
+    mined = mine_bank(graph, max_length=3)
+    again = measured(RuleBank.from_rules(mined.named(graph), graph)[0], graph)
+    chains = mined.answer == FREE
+    assert torch.equal(again.support[chains], mined.support[chains])
+    torch.testing.assert_close(again.confidence[chains], mined.confidence[chains])
+    # Counting leaves out a conclusion that is a loop, which the miner of constants counts.
+    assert (mined.support - again.support)[~chains].unique().tolist() in ([0], [0, 1])

@@ -20,6 +20,9 @@ from kgreason.grounding.counting.scratch import (
 )
 from kgreason.logic import CHAIN_STRENGTH
 
+# A total of 0 marks an entity as not reached, so no strength may underflow to it.
+_LEAST_STRENGTH = np.float32(1e-30)
+
 
 @njit(cache=True, nogil=True)
 def count_queries(
@@ -163,7 +166,7 @@ def _take_steps(
         row = np.uint32(step)
         walk, run, step = np.uint32(steps[row, 0]), np.uint32(steps[row, 1]), steps[row, 2]
         a, b, c, d = visited[walk, 0], visited[walk, 1], visited[walk, 2], visited[walk, 3]
-        amount = strength[walk]
+        amount = max(strength[walk], _LEAST_STRENGTH)
         for edge in range(np.uint32(first_edge[run]), np.uint32(first_edge[run + np.uint32(1)])):
             to = target[edge]
             if (to == head) | (to == a) | (to == b) | (to == c) | (to == d) | gone[edge]:

@@ -41,7 +41,11 @@ def export_rules(
 ) -> None:
     """As `write_rules`, but the only file that it replaces is an unchanged one of its own."""
     check_rule_destination(path)
-    content = (f"% {note}\n" * bool(note) + format_rules(rules, labels)).encode()
+    rules = list(rules)
+    text = f"% {note}\n" * bool(note) + format_rules(rules, labels)
+    if any(rule.distinct for rule in rules) and not rules[-1].distinct:
+        text += ":- distinct_variables(true).\n"  # For a chain that is added below.
+    content = text.encode()
     write_output(path, _seal(content) + content)
 
 

@@ -1,6 +1,6 @@
 """The additive student's settings, and the two of them that follow from the graph."""
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor
 
 from kgreason.data import Queries
@@ -31,7 +31,7 @@ class AdditiveOptions(TrainingOptions):
 
     sparsity: NonNegativeFloat = 0.5
     teacher_share: float = Field(0.0, ge=0, le=1)
-    passage: PositiveFloat | None = None
+    passage: float | None = Field(None, ge=1e-5, le=1e6)
     limit: int = Field(30_000, ge=1, le=10**7)
 
 

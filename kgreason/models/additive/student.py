@@ -46,7 +46,7 @@ class AdditiveStudent(LinkPredictor):
         options: any of `AdditiveOptions`.
 
     Attributes:
-        among_strangers: most entities of the evidence are new, so the second weights apply.
+        among_strangers: few entities are those of training, so the second weights apply.
     """
 
     options: AdditiveOptions
@@ -75,7 +75,7 @@ class AdditiveStudent(LinkPredictor):
             self._index_evidence(self.counter.plan)
 
         support, has_constant = self.rules.support.float(), self.rules.answer >= 0
-        trust = torch.where(support > 0, support / (support + _DOUBT), 1)
+        trust = support / (support + _DOUBT)
         pace = torch.where(has_constant, _PACE_OF_CONSTANTS * trust, 1)
         self.register_buffer(
             "pace", torch.stack([pace, pace * ~has_constant], dim=1)[:, None], False
@@ -212,7 +212,8 @@ class AdditiveStudent(LinkPredictor):
             ids = graph.entity_ids()
             renumber = graph.edge_index.new_tensor([ids.get(n, -1) for n in self._trained_names])
             twin.teacher, twin.rules = None, self._trained_rules.renumbered(renumber)
-            twin.among_strangers = 2 * int((renumber >= 0).sum()) < graph.num_entities
+            shared = int((renumber >= 0).sum())
+            twin.among_strangers = 2 * shared < min(graph.num_entities, len(renumber))
             if twin.among_strangers:
                 twin.rules = twin.rules.renumbered(torch.full_like(renumber, FREE))
             plan = Plan.from_bank(twin.rules, graph.num_entities, graph.num_relations)

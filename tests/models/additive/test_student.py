@@ -130,3 +130,9 @@ def test_an_answer_that_is_taken_comes_last():
     assert free.context is None
     assert str(taken).endswith(" given wife(p1,q1)")
     assert taken.context.score < -1
+
+
+def test_many_unrelated_entities_change_no_weight(model, family):
+    strangers = [(f"s{i}", "friend", f"t{i}") for i in range(200)]
+    larger = KnowledgeGraph.from_triples(family.named(family.triples) + strangers)
+    assert torch.equal(model.with_evidence(larger).weight, model.weight)
