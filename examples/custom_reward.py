@@ -35,6 +35,4 @@ for reward in (binary_reward, rule_reward):
         reasoner.evaluate(split="valid").mrr,
         reasoner.interpretability(split="valid").li,
     )
-    print(
-        f"{reward.__name__}: validation MRR {mrr:.3f}, precision of its paths {precision:.3f}"
-    )
+    print(f"{reward.__name__}: validation MRR {mrr:.3f}, precision of its paths {precision:.3f}")

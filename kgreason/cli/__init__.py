@@ -2,7 +2,9 @@
 
 import io
 import logging
+import os
 import sys
+from contextlib import nullcontext, redirect_stdout
 
 from typer import Typer
 
@@ -38,10 +40,13 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     logger, notes = logging.getLogger("kgreason"), _Notes()
     level = logger.level
-    logger.setLevel(logging.INFO)
+    # Under torchrun, the first process speaks for all.
+    follows = "LOCAL_WORLD_SIZE" in os.environ and os.environ.get("RANK", "0") != "0"
+    logger.setLevel(logging.ERROR if follows else logging.INFO)
     logger.addHandler(notes)
     try:
-        app(arguments, prog_name="kgreason")
+        with redirect_stdout(io.StringIO()) if follows else nullcontext():
+            app(arguments, prog_name="kgreason")
     except InputError as error:
         print(f"error: {inert(str(error))}", file=sys.stderr)
         sys.exit(2)

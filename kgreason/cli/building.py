@@ -146,11 +146,13 @@ def mine(
     """Mine rules, and write them with their support and confidence."""
     from kgreason import io, pipeline
     from kgreason.pipeline.sources import MINED_NOTE
+    from kgreason.utils import processes
 
     io.check_rule_destination(out)
     data = pipeline.open_graph(graph, reading(columns=columns, delimiter=delimiter, sheet=sheet))
     found = pipeline.mine(data, seed=seed, device=device, config=config, max_length=max_length)
-    io.export_rules(found, out, data.labels, MINED_NOTE)
+    if processes.rank() == 0:
+        io.export_rules(found, out, data.labels, MINED_NOTE)
     print(f"{len(found)} rules in {text.inert(str(out))}")
 
 

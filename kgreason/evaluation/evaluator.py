@@ -12,7 +12,7 @@ from kgreason.data import FactIndex, KnowledgeGraph, Queries, TypeFilter
 from kgreason.errors import InputError
 from kgreason.evaluation.ranks import best_entries, count_rivals, require_numbers, score_of, strike
 from kgreason.models import LinkPredictor
-from kgreason.utils import segment_sum
+from kgreason.utils import processes, segment_sum
 
 _SCORES_AT_ONCE = 2**23
 
@@ -140,6 +140,7 @@ class Evaluator:
         # A query with an unseen entity or relation keeps these values: everything ties.
         ranks = 1 + rivals.double() / 2
         scored, agreement = torch.zeros_like(ranks, dtype=torch.bool), torch.zeros_like(ranks)
+        unasked = ranks.clone()
         for batch in self._batches():
             scores = self._filtered_scores(model, batch)
             level = score_of(scores, batch.queries.tail)
@@ -151,7 +152,9 @@ class Evaluator:
             )
             if teacher is not None:
                 agreement[batch.rows] = _agreement(scores, self._filtered_scores(teacher, batch))
-        return ranks, scored, agreement
+        # Ranks are halves of integers, so their differences add up exactly.
+        shared = processes.summed(torch.stack([ranks - unasked, scored, agreement]))
+        return unasked + shared[0], shared[1] > 0, shared[2]
 
     def _batches(self) -> Iterator[_Batch]:
         graph, (head, rel, tail, hide) = self.graph, self.queries
@@ -159,7 +162,7 @@ class Evaluator:
         for_model = Queries(head, relation + inverted * graph.num_relations, tail, hide)
         askable = ((head < graph.num_entities) & (relation < graph.num_relations)).nonzero()[:, 0]
         size = min(max(_SCORES_AT_ONCE // graph.num_entities, 16), 512)
-        for start in range(0, len(askable), size):
+        for start in processes.own_share(range(0, len(askable), size)):
             rows = askable[start : start + size]
             row, other = self.known.neighbors(head[rows], rel[rows])
             rival = other != tail[rows][row]

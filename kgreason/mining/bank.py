@@ -9,8 +9,9 @@ from torch import Tensor
 from kgreason.data import Adjacency, FactIndex, KnowledgeGraph, RuleBank
 from kgreason.mining.chains import ChainMiner
 from kgreason.mining.confidence import confidence_of
-from kgreason.mining.miner import MiningOptions
+from kgreason.mining.miner import MIN_SUPPORT, MiningOptions
 from kgreason.mining.traits import mine_traits
+from kgreason.utils import processes
 
 logger = logging.getLogger(__name__)
 
@@ -45,10 +46,15 @@ def mine_bank(
     triples = triples if facts is None else triples[facts.cpu()]
     relation, order = triples[:, 1].sort(stable=True)
     groups = triples[order].split(relation.bincount().tolist())
-    parts = [miner.mine(number, own) for number, own in enumerate(groups) if len(own)]
-    chains = RuleBank(*map(torch.cat, zip(*parts, strict=True)))
+    examples = (miner.draw(number, own) for number, own in enumerate(groups) if len(own))
+    parts = [RuleBank.from_rules([], graph)[0].to(triples.device)]
+    parts += map(miner.mine, processes.own_share(examples))
+    chains = RuleBank(*(processes.gathered(torch.cat(own)) for own in zip(*parts, strict=True)))
+    chains = chains.select(chains.head.argsort(stable=True))
     chains = chains._replace(confidence=confidence_of(index, chains, seed))
-    traits = mine_traits(adjacency, settings.min_support, constants=settings.constants)
+    traits = mine_traits(
+        adjacency, settings.min_support or MIN_SUPPORT, constants=settings.constants
+    )
     logger.info(
         "mined %d chains of up to %d atoms, and %d other rules",
         *(chains.size, miner.max_length, traits.size),

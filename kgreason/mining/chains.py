@@ -1,5 +1,7 @@
 """Proposes the chains for and against each relation, and keeps those worth their walks."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,6 +9,7 @@ from torch import Tensor
 from kgreason.data import FREE, MAX_CHAIN, Adjacency, FactIndex, RuleBank, reversed_chains
 from kgreason.mining.counting import SumsByKey
 from kgreason.mining.linking import chains_between
+from kgreason.mining.miner import MIN_SUPPORT
 from kgreason.mining.walks import walks_per_entity
 from kgreason.utils import find, ragged_range, segment_sum
 
@@ -14,12 +17,24 @@ from kgreason.utils import find, ragged_range, segment_sum
 _MOST_CHANCE_LINKS = 1000
 _MOST_WALKS_OF_A_PAIR = 1_000_000
 _FACTS_TO_EXPLAIN = 200_000
+# A relation with fewer facts cannot wait for a chain to explain two of them.
+_FEW_FACTS = 200
 _LEAST_RIVALS = 3
 # A wrong answer that a chain reaches counts this much, beside 1 for a right one.
 _WORTH_OF_A_RIVAL = 0.25
 # Walks that only lead up to a chain's last atom are shared with other chains.
 _COST_OF_A_PREFIX = 0.3
 _RUNS_AT_ONCE = 2**15
+
+
+class Examples(NamedTuple):
+    """A `sample` `[n, 3]` of a relation's `facts`, and wrong pairs `head`, `rival` `[m]`."""
+
+    relation: int
+    facts: int
+    sample: Tensor
+    head: Tensor
+    rival: Tensor
 
 
 class ChainMiner:
@@ -37,7 +52,7 @@ class ChainMiner:
         graph: Adjacency,
         *,
         max_length: int | None,
-        min_support: int,
+        min_support: int | None,
         walks: int,
         most_rules: int,
         seed: int,
@@ -52,19 +67,24 @@ class ChainMiner:
         self.digits = (self.directed + 1) ** index.keys.new_tensor(range(self.max_length))
         self.turns, self.branching = self._branching()
 
-    def mine(self, relation: int, facts: Tensor) -> RuleBank:
-        """The chains of `relation`, from its `facts` `[n, 3]`, with no confidence yet."""
+    def draw(self, relation: int, facts: Tensor) -> Examples:
+        """What to mine `relation` from, given its `facts` `[n, 3]`. It takes little time."""
         most = min(max(_FACTS_TO_EXPLAIN // self.index.num_relations, 1000), 20_000)
         sample = facts[torch.randperm(len(facts), generator=self.random, device="cpu")[:most]]
+        return Examples(relation, len(facts), sample, *self._rivals(sample[:, 0], relation))
+
+    def mine(self, examples: Examples) -> RuleBank:
+        """The chains of one relation, with no confidence yet."""
+        relation, facts, sample, head, rival = examples
         right = self._link(sample[:, 0], relation, sample[:, 2], self.max_length)
-        head, rival = self._rivals(sample[:, 0], relation)
         wrong = self._link(head, relation, rival, min(self.max_length, 2))
         # One atom is cheap, and often rules an answer out, however seldom the sample shows it.
         singles = self._singles(relation).repeat(_LEAST_RIVALS)
         chains, which = torch.cat([right, wrong, singles]).unique(return_inverse=True)
         support = which[: len(right)].bincount(minlength=len(chains))
         rivals = which[len(right) :].bincount(minlength=len(chains))
-        kept = (support >= self.min_support) | (rivals >= _LEAST_RIVALS)
+        least = self.min_support or (1 if facts < _FEW_FACTS else MIN_SUPPORT)
+        kept = (support >= least) | (rivals >= _LEAST_RIVALS)
         body, support = self._decode(chains[kept]), support[kept]
         worth = (support + _WORTH_OF_A_RIVAL * rivals[kept]) / len(sample)
         backwards = relation + self.index.num_relations, self._reversed(body)
@@ -73,7 +93,7 @@ class ChainMiner:
         )
         free = torch.full_like(support, FREE)
         body = torch.nn.functional.pad(body, (0, MAX_CHAIN - self.max_length), value=-1)
-        support = support * len(facts) // len(sample)
+        support = support * facts // len(sample)
         head = torch.full_like(support, relation)
         bank = RuleBank(head, body, free, free, sides, support, torch.zeros_like(worth))
         return bank.select(sides.any(dim=1))

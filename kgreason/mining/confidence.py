@@ -5,6 +5,7 @@ from torch import Tensor
 
 from kgreason.data import FactIndex, KnowledgeGraph, Queries, RuleBank
 from kgreason.grounding.counting import Counter, Plan
+from kgreason.utils import processes
 
 _QUERIES = 100_000
 _LEAST_ENTITIES = 100
@@ -21,12 +22,14 @@ def measured(rules: RuleBank, graph: KnowledgeGraph, seed: int = 0) -> RuleBank:
     counter, right = _one_side(index, rules), torch.zeros_like(rules.head)
     facts = _shuffled(index.num_facts, seed)[: _QUERIES // 2]
     queries = Queries.from_triples(index.triples, index.num_relations, evidence=True)
-    for rows in torch.cat([facts, facts + index.num_facts]).split(_QUERIES_AT_ONCE):
+    for rows in processes.own_share(
+        torch.cat([facts, facts + index.num_facts]).split(_QUERIES_AT_ONCE)
+    ):
         head, rel, tail, hide = queries.select(rows)
         counts = counter(head, rel, hide)
         hit = (counts.entity == tail[counts.query]).index_select(0, counts.answer)
         right += (counts.use[hit] // 2).bincount(minlength=rules.size)
-    rules = rules._replace(support=right * index.num_facts // len(facts))
+    rules = rules._replace(support=processes.summed(right) * index.num_facts // len(facts))
     return rules._replace(confidence=confidence_of(index, rules, seed)).to(graph.device)
 
 
@@ -36,10 +39,10 @@ def confidence_of(index: FactIndex, rules: RuleBank, seed: int) -> Tensor:
     asked = _shuffled(size, seed)[: max(_QUERIES // directed, _LEAST_ENTITIES)]
     counter, wrong = _one_side(index, rules), asked.new_zeros(2 * rules.size)
     queries = torch.cartesian_prod(torch.arange(directed, device="cpu"), asked)
-    for batch in queries.split(_QUERIES_AT_ONCE):
+    for batch in processes.own_share(queries.split(_QUERIES_AT_ONCE)):
         wrong += counter(batch[:, 1], batch[:, 0]).use.bincount(minlength=len(wrong))
     # A sample may miss the few entities that a rule is wrong about, so it gets one more.
-    wrong = (wrong.view(-1, 2).sum(dim=1) + 1) * (size / len(asked)) - 1
+    wrong = (processes.summed(wrong).view(-1, 2).sum(dim=1) + 1) * (size / len(asked)) - 1
     return rules.support / (rules.support + wrong + DOUBT)
 
 

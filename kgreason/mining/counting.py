@@ -7,7 +7,7 @@ from torch import Tensor
 
 from kgreason.data import FactIndex
 from kgreason.mining.walks import Pairs, PathSample
-from kgreason.utils import group_rows, offsets, ragged_range, segment_sum
+from kgreason.utils import group_rows, offsets, processes, ragged_range, segment_sum
 
 _ROWS_AT_ONCE = 2**21
 
@@ -49,6 +49,10 @@ class SumsByKey:
         self.parts, self.pending = [(key, segment_sum(amount, group, len(key)))], 0
         return self.parts[0]
 
+    def add_other_processes(self) -> None:
+        key, amount = map(processes.gathered, self.totals())
+        self.parts = [(key, amount)]
+
     def at(self, key: Tensor) -> Tensor:
         keys, amount = self.totals()
         return amount[torch.searchsorted(keys, key)]
@@ -75,6 +79,8 @@ def count_rules(index: FactIndex, paths: PathSample) -> Counts:
         row, position = ragged_range(start, relations_ptr[entity + 1] - start)
         pca_size.add(body[row] * directed + relations_of[position], size[row])
 
+    for sums in (support, body_size, pca_size):
+        sums.add_other_processes()
     rule, count = support.totals()
     body = rule // directed
     return Counts(body, rule % directed, count, body_size.at(body), pca_size.at(rule))

@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 # Three atoms are the default where a typical query has at most this many walks of three edges.
 _SPARSE_WALKS = 15_000
 _MOST_RULES = 500
+MIN_SUPPORT = 2
 
 
 class MiningOptions(Options):
@@ -27,6 +28,7 @@ class MiningOptions(Options):
 
     Attributes:
         max_length: the most body atoms; by default the sparser the graph, the more.
+        min_support: by default 2, but for `mine_bank` 1 in the chains of a rare relation.
         rules_per_relation: how many chains to keep for each head relation.
         min_confidence: for `mine_rules`, the least standard confidence.
         budget: for `mine_rules`, paths to follow for each length; if there are more, they are
@@ -36,7 +38,7 @@ class MiningOptions(Options):
     """
 
     max_length: int | None = Field(None, ge=1, le=MAX_CHAIN)
-    min_support: PositiveInt = 2
+    min_support: PositiveInt | None = None
     rules_per_relation: PositiveInt | None = None
     min_confidence: float = Field(0.001, ge=0, le=1)
     budget: int = Field(60_000_000, ge=1, le=10**10)
@@ -108,7 +110,7 @@ def _candidates(index: FactIndex, length: int, settings: MiningOptions, seed: in
     pca_confidence = counts.support.double() / counts.pca_size
     weight = counts.support.double() / (counts.body_size + DOUBT)
 
-    kept = speaks & (counts.support >= settings.min_support)
+    kept = speaks & (counts.support >= (settings.min_support or MIN_SUPPORT))
     kept &= std_confidence >= settings.min_confidence
     if length == 1:
         kept &= body[:, 0] != counts.head

@@ -10,6 +10,7 @@ from kgreason.data import FactIndex
 from kgreason.utils import (
     fair_share,
     group_rows,
+    processes,
     ragged_range,
     seeded_hash,
     segment_cumsum,
@@ -91,12 +92,11 @@ class PathSample:
         self.sampled = rel[~chosen | (cost > capped)].bincount(minlength=directed) > 0
 
     def chunks(self) -> Iterator[Pairs]:
-        """The connected pairs, a bounded number at a time; no pair comes twice for a body."""
+        """This process's connected pairs, a bounded number at a time; none twice for a body."""
         chunk = (self.starts.cost.cumsum(0) - self.starts.cost) // _PATHS_AT_ONCE
         sizes = chunk.unique_consecutive(return_counts=True)[1].tolist()
-        for entity, rel in zip(
-            self.starts.entity.split(sizes), self.starts.rel.split(sizes), strict=True
-        ):
+        starts = zip(self.starts.entity.split(sizes), self.starts.rel.split(sizes), strict=True)
+        for entity, rel in processes.own_share(starts):
             yield self._pairs(entity, rel)
 
     def _pairs(self, entity: Tensor, rel: Tensor) -> Pairs:

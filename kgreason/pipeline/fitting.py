@@ -32,7 +32,8 @@ from kgreason.pipeline.sources import (
 )
 from kgreason.pipeline.stages import Stages
 from kgreason.pipeline.teachers import TrainedTeacher, open_teacher
-from kgreason.training import Journal
+from kgreason.training import Journal, join_processes
+from kgreason.utils import processes
 
 logger = logging.getLogger(__name__)
 
@@ -86,7 +87,7 @@ def fit(
         device=None if device is None else str(device),
     )
     chosen = _checked_model(settings.model if model is None else model)
-    target = open_device(settings.device)
+    target = join_processes(open_device(settings.device))
     rules, teacher = settings.rules if rules is None else rules, teacher or settings.teacher
     if reward is not None and chosen not in VARIANTS:
         raise InputError("only a walker, such as sce, takes a reward")
@@ -123,7 +124,7 @@ def fit(
             layer = chosen if isinstance(chosen, type) else STUDENT_LAYERS[str(chosen)]
             trained = run.student(theory, layer, tutor)
         reasoner = run.reasoner(trained)
-        if out is not None:
+        if out is not None and processes.rank() == 0:
             reasoner.save(out)
     return reasoner
 
@@ -139,7 +140,7 @@ def mine(
     """The rules of a graph's evidence; `options` that are not None win over `config`."""
     settings = gather_settings(config, seed=seed, device=device)
     given = {name: value for name, value in options.items() if value is not None}
-    data = open_graph(graph).clone().to(open_device(settings.device))
+    data = open_graph(graph).clone().to(join_processes(open_device(settings.device)))
     return mine_rules(data, seed=settings.seed, **(settings.mining | given))
 
 

@@ -41,7 +41,7 @@ from kgreason.pipeline.other_graph import in_terms_of
 from kgreason.pipeline.settings import open_device
 from kgreason.pipeline.sources import GraphSource, open_graph
 from kgreason.pipeline.vocabulary import Vocabulary
-from kgreason.training import Epoch
+from kgreason.training import Epoch, join_processes
 
 logger = logging.getLogger(__name__)
 
@@ -407,5 +407,5 @@ def load(
         teacher: the student's teacher, if it was an adapter and the student reads or assumes
             anything from it.
     """
-    target = open_device(device)
+    target = join_processes(open_device(device))
     return Reasoner(*serial.restore(folder.read(path), str(path), target, layer, teacher))

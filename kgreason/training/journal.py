@@ -12,6 +12,7 @@ from kgreason.data import KnowledgeGraph
 from kgreason.errors import InputError
 from kgreason.training.checkpoints import Checkpoint
 from kgreason.training.state import TrainingState
+from kgreason.utils import processes
 
 logger = logging.getLogger(__name__)
 
@@ -63,6 +64,8 @@ class Journal:
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         self._exits.close()
+        if processes.rank() > 0:
+            return
         if failure is None:
             for checkpoint in self._checkpoints:
                 checkpoint.delete()

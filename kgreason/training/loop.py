@@ -5,15 +5,17 @@ import math
 import time
 
 import torch
-from lightning_fabric import Fabric
+from torch import Tensor
 
 from kgreason.data import FactIndex, KnowledgeGraph, Queries, validation_sample
 from kgreason.errors import InputError
 from kgreason.evaluation import Evaluator
 from kgreason.models import LinkPredictor
 from kgreason.training.journal import Journal
+from kgreason.training.launch import fabric_on
 from kgreason.training.progress import clock, progress_bar
 from kgreason.training.state import Epoch, TrainingState
+from kgreason.utils import processes
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +32,7 @@ def train(
 
     The schedule is in `model.options`, and torch's global seed decides the order of the batches.
     With no validation facts, all epochs run and the last is kept. The test split is never read.
+    Under torchrun, the processes share each batch.
     """
     name, options = name or type(model).__name__, model.options
     graph = graph.replace(test_triples=graph.test_triples[:0])
@@ -39,18 +42,19 @@ def train(
     epoch_size = min(options.epoch_size or len(queries.head), len(queries.head))
     steps = math.ceil(epoch_size / options.batch_size)
 
-    fabric = _fabric(graph.device)
+    fabric = fabric_on(graph.device)
     wrapped, optimizer = fabric.setup(model.to(graph.device), model.optimizer())
     wrapped.mark_forward_method("loss")
 
+    weights: list[Tensor] = [w for group in optimizer.param_groups for w in group["params"]]
     state = TrainingState(model, optimizer.optimizer)
     record = journal and journal.open(name, state, graph)
     started, steps_done = time.monotonic(), 0
-    with progress_bar(name, steps, progress) as update:
+    with progress_bar(name, steps, progress and processes.rank() == 0) as update:
         while state.epochs_left[1]:
             status, (fewest, most) = _status(state.history), state.epochs_left
             model.train()
-            order = torch.randperm(len(queries.head), device=graph.device)[:epoch_size]
+            order = _epoch_order(len(queries.head), graph.device)[:epoch_size]
             total = torch.zeros((), device=graph.device)
             for step, rows in enumerate(order.tensor_split(steps)):
                 pace = (time.monotonic() - started) / max(steps_done, 1)
@@ -59,21 +63,25 @@ def train(
                 update(step, status, f"{left} left" if steps_done else "")
                 steps_done += 1
                 optimizer.zero_grad()
-                loss = wrapped.loss(queries.select(rows))
-                fabric.backward(loss)
+                if len(own := rows[processes.rank() :: processes.count()]):
+                    loss = wrapped.loss(queries.select(own))
+                    fabric.backward(loss * (len(own) / len(rows)))
+                    total += loss.detach() * len(own)
+                processes.sum_gradients(weights)
                 # Adagrad's own sparse tensors are valid; unless told so, torch warns.
                 with torch.sparse.check_sparse_tensor_invariants(enable=False):
                     optimizer.step()
                 if options.averaging:
                     state.update_average(len(state.history) * steps + step)
-                total += loss.detach() * len(rows)
-            if not total.isfinite():
+            for buffer in state.weights().values():  # Such as batch statistics.
+                processes.from_the_first(buffer)
+            if not processes.summed(total).isfinite():
                 raise InputError(f"the loss of {name} is not finite; lower its learning_rate")
 
             with state.averaged():
                 mrr = evaluator.evaluate(model).mrr if evaluator else None
                 state.record(Epoch(float(total) / epoch_size, mrr))
-            if record:
+            if record and processes.rank() == 0:
                 record()
 
     state.set_weights(state.best)
@@ -100,7 +108,10 @@ def _status(history: list[Epoch]) -> str:
     return f"epoch {len(history)}, loss {loss:.4f}{validation}"
 
 
-def _fabric(device: torch.device) -> Fabric:
-    if device.type == "cpu":
-        return Fabric(accelerator="cpu", devices=1)
-    return Fabric(accelerator=device.type, devices=[device.index or 0])
+def _epoch_order(size: int, device: torch.device) -> Tensor:
+    """A permutation `[size]`, the same in all processes. Each then draws its own random numbers."""
+    order = processes.from_the_first(torch.randperm(size, device=device))
+    if processes.rank() > 0:
+        # Only process 0 has its random state in the checkpoint, so the others start from its draw.
+        torch.manual_seed(hash((processes.rank(), *order[:16].tolist())) % 2**32)
+    return order

@@ -1,5 +1,6 @@
 """Helpers with no knowledge of graphs or rules."""
 
+from kgreason.utils import processes
 from kgreason.utils.adagrad import ShrinkingAdagrad
 from kgreason.utils.options import Options
 from kgreason.utils.ragged import (
@@ -28,6 +29,7 @@ __all__ = [
     "minimise",
     "offsets",
     "paired_dot",
+    "processes",
     "ragged_range",
     "sample_between",
     "scatter_max",

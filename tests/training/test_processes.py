@@ -1,0 +1,43 @@
+import subprocess
+import sys
+
+import pytest
+import torch
+
+import kgreason
+from tests.training import worker
+
+
+def torchrun(*arguments):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    command = [*launcher, *loopback, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=600, check=False)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("processes")
+    killed = torchrun(worker.__file__, "first", folder)
+    assert "SIGKILL" in killed.stderr, killed.stderr
+    return folder
+
+
+def test_two_processes_give_the_rules_gradients_and_metrics_of_one(folder):
+    alone = worker.measure()
+    for shared in (torch.load(folder / f"{rank}.pt") for rank in (0, 1)):
+        assert (shared["rules"], shared["bank"]) == (alone["rules"], alone["bank"])
+        assert shared["metrics"] == pytest.approx(alone["metrics"])
+        for key in ("weights", "gradients"):
+            torch.testing.assert_close(shared[key], alone[key], atol=1e-4, rtol=1e-3)
+
+
+def test_a_run_whose_worker_was_killed_resumes(folder):
+    assert (folder / "broken/checkpoints/additive.safetensors").exists()
+    again = torchrun(worker.__file__, "again", folder)
+    assert again.returncode == 0, again.stderr
+    resumed, unbroken = (kgreason.load(folder / name) for name in ("broken", "unbroken"))
+    assert resumed.history == unbroken.history
+    torch.testing.assert_close(
+        resumed.model.state_dict(), unbroken.model.state_dict(), atol=0, rtol=0
+    )
