@@ -85,10 +85,16 @@ def best_candidates(
 
 
 def new_candidates(
-    model: LinkPredictor, index: FactIndex, queries: Queries, top: int
+    model: LinkPredictor, index: FactIndex, queries: Queries, top: int, *, dense: bool = False
 ) -> Iterator[tuple[Queries, Candidates]]:
-    """Batches of `queries`, each with its `best_candidates` that are not in `index`."""
-    size = 512 if model.gives_proofs else max(1, _SCORES_AT_ONCE // index.num_entities)
+    """Batches of `queries`, each with its `best_candidates` that are not in `index`.
+
+    Args:
+        dense: the caller will score all entities for each batch, so batches must be small.
+    """
+    size = max(1, _SCORES_AT_ONCE // index.num_entities)
+    if model.gives_proofs:
+        size = min(size, 512) if dense else 512
     for start in range(0, len(queries.head), size):
         batch = queries.select(slice(start, start + size))
         known = index.neighbors(batch.head, batch.rel, batch.hide)

@@ -94,7 +94,8 @@ class Calibration(Options):
             return _Sample(found, found.entity == tail, is_valid)
 
         answers, guesses, start = [], [], 0
-        for batch, found in new_candidates(model, index, open_queries(*queries[:2]), RIVALS):
+        asked = open_queries(*queries[:2])
+        for batch, found in new_candidates(model, index, asked, RIVALS, dense=teacher is not None):
             answers.append(found._replace(row=found.row + start))
             if teacher is not None:
                 guessed = unproved_guesses(teacher, index, batch, found, RIVALS)

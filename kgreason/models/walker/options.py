@@ -89,6 +89,7 @@ BENCHMARK_SETTINGS: dict[str, dict[str, Any]] = {
 
 WN18RR's two dropouts and its entropy are higher than Multi-Hop's, by choice on validation data.
 """
+BENCHMARK_SETTINGS["fb15k-237"] |= {"learning_rate": 1.2e-3, "patience": 5}
 
 
 def graph_defaults(graph: KnowledgeGraph) -> dict[str, Any]:
