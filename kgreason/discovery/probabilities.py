@@ -132,7 +132,8 @@ def _validation_share(sample: _Sample) -> float:
         return 1.0
     count = torch.arange(1, len(score) + 1, device=score.device)
     rate = sample.is_valid[others][order].cumsum(0) / count
-    least = rate - 2 * (rate * (1 - rate) / count).sqrt()
+    # Three standard errors: the best of many cuts is often a lucky one.
+    least = rate - 3 * (rate * (1 - rate) / count).sqrt()
     last = _SURE_ANSWERS - 1 + int(least[_SURE_ANSWERS - 1 :].argmax())
     sure = found.score >= score[last]
     precision = (sure & sample.is_wanted).sum().clamp(min=1) / len(found.row[sure].unique())
