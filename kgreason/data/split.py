@@ -59,9 +59,9 @@ def hold_out(
     return graph.replace(evidence, borrowed_splits=list(splits), **held_out)
 
 
-def validation_sample(triples: Tensor) -> Tensor:
-    """At most `VALIDATION_FACTS` of `triples` `[n, 3]`, and always the same ones."""
-    return triples[seeded_hash(0, *triples.unbind(1)).argsort(stable=True)[:VALIDATION_FACTS]]
+def validation_sample(triples: Tensor, size: int = VALIDATION_FACTS) -> Tensor:
+    """At most `size` of `triples` `[n, 3]`, and always the same ones."""
+    return triples[seeded_hash(0, *triples.unbind(1)).argsort(stable=True)[:size]]
 
 
 def facts_like_validation(graph: KnowledgeGraph, seed: int = 0) -> Tensor:

@@ -7,16 +7,14 @@ from statistics import fmean, median
 import torch
 from torch import Tensor
 
-from kgreason.data import KnowledgeGraph, Queries
+from kgreason.data import KnowledgeGraph, Queries, validation_sample
 from kgreason.errors import InputError
-from kgreason.evaluation.evaluator import Evaluator
 from kgreason.evaluation.interventions import Interventions
 from kgreason.evaluation.path_scorers import HeldOutPrecision, PathScorer
 from kgreason.evaluation.replay import Replay
 from kgreason.logic import Proof
 from kgreason.models import LinkPredictor
 from kgreason.models.students import Student
-from kgreason.utils import seeded_hash
 
 FAITHFULNESS_FACTS = 200
 PROOFS_SHOWN = 3
@@ -76,15 +74,15 @@ def faithfulness(
     if not model.gives_proofs:
         raise InputError("an embedding model has no proofs to check")
     known = torch.cat([graph.valid_triples, graph.test_triples, triples]).unique(dim=0)
-    triples = triples[graph.can_score(triples)]
-    triples = triples[seeded_hash(0, *triples.unbind(1)).argsort(stable=True)[: max(sample, 0)]]
+    triples = validation_sample(triples[graph.can_score(triples)], max(sample, 0))
     graph = graph.replace(valid_triples=known[:0], test_triples=known)
-    was_training, ranks = model.training, Evaluator(graph, triples).ranks(model)
+    trial = Interventions(model, graph, triples)
+    was_training, ranks = model.training, trial.evaluator.ranks(model)
 
     head, rel, tail, _ = Queries.from_triples(triples, graph.num_relations)
     shown = model.eval().explain(head, rel, tail, top=PROOFS_SHOWN)
     every, replay = [proof for proofs in shown for proof in proofs], Replay(model)
-    precision, trial = HeldOutPrecision(graph), Interventions(model, graph, triples)
+    precision = HeldOutPrecision(graph)
     own = trial.facts_of(shown)
     random = trial.random_like(own)
     right = [p[0] for p, rank in zip(shown, ranks.tolist(), strict=True) if p and rank == 1]

@@ -27,8 +27,7 @@ def measured(rules: RuleBank, graph: KnowledgeGraph, seed: int = 0) -> RuleBank:
     ):
         head, rel, tail, hide = queries.select(rows)
         counts = counter(head, rel, hide)
-        hit = (counts.entity == tail[counts.query]).index_select(0, counts.answer)
-        right += (counts.use[hit] // 2).bincount(minlength=rules.size)
+        right += (counts.use[counts.reach(tail)] // 2).bincount(minlength=rules.size)
     rules = rules._replace(support=processes.summed(right) * index.num_facts // len(facts))
     return rules._replace(confidence=confidence_of(index, rules, seed)).to(graph.device)
 

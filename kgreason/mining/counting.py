@@ -7,7 +7,7 @@ from torch import Tensor
 
 from kgreason.data import FactIndex
 from kgreason.mining.walks import Pairs, PathSample
-from kgreason.utils import group_rows, offsets, processes, ragged_range, segment_sum
+from kgreason.utils import find_all, group_rows, offsets, processes, ragged_range, segment_sum
 
 _ROWS_AT_ONCE = 2**21
 
@@ -69,8 +69,7 @@ def count_rules(index: FactIndex, paths: PathSample) -> Counts:
     support, body_size, pca_size = SumsByKey(source), SumsByKey(source), SumsByKey(source)
     for pairs in paths.chunks():
         key = pairs.source * index.num_entities + pairs.target
-        start = torch.searchsorted(pair_keys, key)
-        row, position = ragged_range(start, torch.searchsorted(pair_keys, key, right=True) - start)
+        row, position = find_all(pair_keys, key)
         support.add(pairs.body[row] * directed + index.rel[edge_by_pair[position]], row * 0 + 1)
 
         entity, body, size = _runs(pairs)

@@ -6,6 +6,7 @@ from kgreason.utils.options import Options
 from kgreason.utils.ragged import (
     fair_share,
     find,
+    find_all,
     group_rows,
     offsets,
     ragged_range,
@@ -25,6 +26,7 @@ __all__ = [
     "dropout_mask",
     "fair_share",
     "find",
+    "find_all",
     "group_rows",
     "minimise",
     "offsets",

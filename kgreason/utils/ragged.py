@@ -46,6 +46,12 @@ def find(sorted_keys: Tensor, keys: Tensor) -> Tensor:
     return position.masked_fill_(sorted_keys.index_select(0, position) != keys, -1)
 
 
+def find_all(sorted_keys: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row of `keys` `[n]` with each of its positions in `sorted_keys` `[m]`; both `[k]`."""
+    start = torch.searchsorted(sorted_keys, keys)
+    return ragged_range(start, torch.searchsorted(sorted_keys, keys, right=True) - start)
+
+
 def group_rows(columns: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     """Groups the equal rows of a table of non-negative integers, in lexicographic order.
 

@@ -36,6 +36,10 @@ class Counts(NamedTuple):
             before += len(part.query)
         return parts[0] if len(parts) == 1 else cls(*map(torch.cat, zip(*parts, strict=True)))
 
+    def reach(self, tail: Tensor) -> Tensor:
+        """`[m]`: whether each entry is about its query's own `tail` `[batch]`."""
+        return (self.entity == tail[self.query]).index_select(0, self.answer)
+
     def totals(self, weight: Tensor) -> Tensor:
         """`[n, 2]`: each answer's sum of `weight` `[uses, 2]` times evidence."""
         if weight.device.type == "cpu":

@@ -9,7 +9,7 @@ from kgreason.data import MAX_CHAIN, SELF, Adjacency, FactIndex
 from kgreason.grounding.counting.counts import Counts
 from kgreason.grounding.counting.plan import Plan
 from kgreason.logic import CHAIN_STRENGTH
-from kgreason.utils import find, group_rows, ragged_range, segment_sum, take
+from kgreason.utils import find, find_all, group_rows, ragged_range, segment_sum, take
 
 # The query, the entity, the use and the strength of groundings, each `[n]`.
 _Groundings = tuple[Tensor, Tensor, Tensor, Tensor]
@@ -44,11 +44,6 @@ class Joins:
         start, end = take(entity, self.tables["first_run"], self.tables["first_run"][1:])
         row, run = ragged_range(start, end - start)
         return row, self.tables["run_rel"][run]
-
-    def _matches(self, table: str, key: Tensor) -> tuple[Tensor, Tensor]:
-        """Each of `key` `[n]` with each of its positions in the sorted `table`."""
-        start = torch.searchsorted(self.tables[table], key)
-        return ragged_range(start, torch.searchsorted(self.tables[table], key + 1) - start)
 
     def _chains(
         self, head: Tensor, rel: Tensor, hide: Tensor, passage: float, limit: int
@@ -88,7 +83,7 @@ class Joins:
             torch.cat([self.index.target[edge] + 1, dangling * 0]),
         )
         key = (rel[query] * self.directed + via)[run] * (self.index.num_entities + 1) + end
-        row, at = self._matches("naming_key", key)
+        row, at = find_all(self.tables["naming_key"], key)
         query, entity = query[run[row]], self.tables["naming_answer"][at]
         kept = (entity != head[query]).nonzero()[:, 0]
         entity = torch.where(entity == SELF, head[query], entity)
@@ -96,7 +91,7 @@ class Joins:
 
     def _naming_the_query(self, head: Tensor, rel: Tensor, hide: Tensor, limit: int) -> _Groundings:
         index = self.index
-        query, at = self._matches("named_key", rel * index.num_entities + head)
+        query, at = find_all(self.tables["named_key"], rel * index.num_entities + head)
         end, via, use = (self.tables[f"named_{name}"][at] for name in ("end", "rel", "use"))
         span = index.span(end, via, hide=hide[query])
         row, edge = span._replace(size=span.size * (span.size <= limit)).expand()

@@ -31,7 +31,7 @@ class Walks(NamedTuple):
         visited, strength: the walks that reach the current node, latest entity first.
         step: rows of a walk, a run that it can take, and the next such row of that relation.
         first_step, size: by relation, where that list begins, and the edges in it.
-        child: by relation, the node that it leads to, or 0.
+        child: by relation, whether it leads to a child that is still within the limit.
         total, reached: the summed strength by entity, and the entities where it is not 0.
     """
 

@@ -47,13 +47,14 @@ def fitted_to(
     counter.passage = _MILDEST_DISCOUNT * max(2 * index.num_facts / index.num_entities, 1)
     for _ in range(12):
         counts = counter(sample.head, sample.rel, sample.hide)
-        right = (counts.entity == sample.tail[counts.query]).index_select(0, counts.answer)
+        right = counts.reach(sample.tail)
         chained = is_chain[counts.use[right] // 2]
         evidence = float(counts.evidence[right][chained].sum()) / max(len(sample.head), 1)
         if evidence <= _MOST_EVIDENCE:
             break
         counter.passage /= 2
-    chosen = {"passage": float(f"{counter.passage:.2g}")}
+    counter.passage = float(f"{counter.passage:.2g}")
+    chosen = {"passage": counter.passage}
     if "learning_rate" not in options.model_fields_set:
         boost = min((_MOST_EVIDENCE / max(evidence, 1)) ** 0.25, 2)
         chosen["learning_rate"] = round(options.learning_rate * max(boost, 1), 2)

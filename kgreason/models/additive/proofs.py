@@ -10,7 +10,7 @@ from kgreason.grounding.counting import Counter, Counts
 from kgreason.grounding.counting.scratch import edges_of
 from kgreason.logic import Atom, Proof, Tally
 from kgreason.models.additive.lead import Lead
-from kgreason.utils import find, ragged_range, segment_cumsum, take
+from kgreason.utils import find, find_all, segment_cumsum, take
 
 
 def read_proofs(
@@ -83,8 +83,7 @@ def _shown(
     rows = ordered(ordered(rows, -urgency), owner)
     rows = rows[segment_cumsum(torch.ones_like(rows), owner[rows]) <= top]
     rows = ordered(ordered(rows, -points.sign()), owner)
-    start = torch.searchsorted(owner[rows], answer)
-    row, position = ragged_range(start, torch.searchsorted(owner[rows], answer + 1) - start)
+    row, position = find_all(owner[rows], answer)
     return row, rows[position]
 
 

@@ -72,7 +72,6 @@ class AdditiveStudent(LinkPredictor):
             queries = self.training_queries()
             sample = queries.select(slice(None, None, len(queries.head) // 256 + 1))
             self.options = fitted_to(self.options, self.counter, sample, self.rules.answer == FREE)
-            self._index_evidence(self.counter.plan)
 
         support, has_constant = self.rules.support.float(), self.rules.answer >= 0
         trust = support / (support + _DOUBT)

@@ -12,7 +12,7 @@ from kgreason.logic import Consistency, Proof, walk_from
 from kgreason.models.walker.beam import Beam
 from kgreason.models.walker.consistency import SemanticConsistency
 from kgreason.models.walker.paths import STOP, Paths
-from kgreason.utils import group_rows, ragged_range, segment_cumsum
+from kgreason.utils import find_all, group_rows, segment_cumsum
 
 
 def best_paths(beam: Beam, query: Tensor, entity: Tensor, top: int) -> tuple[Tensor, Paths, Tensor]:
@@ -34,9 +34,7 @@ def best_paths(beam: Beam, query: Tensor, entity: Tensor, top: int) -> tuple[Ten
     kept = group_rows([beam.query[walk], *steps.unbind(1)])[0].sort().values
     kept = kept[segment_cumsum(torch.ones_like(kept), reached[walk[kept]]) <= top]
 
-    keys = reached[walk[kept]]
-    start = torch.searchsorted(keys, wanted)
-    owner, position = ragged_range(start, torch.searchsorted(keys, wanted, right=True) - start)
+    owner, position = find_all(reached[walk[kept]], wanted)
     return owner, paths.select(kept[position]), beam.log_prob[walk[kept[position]]]
 
 
