@@ -50,6 +50,11 @@ def reasoner(family, quick):
 
 
 @pytest.fixture(scope="session")
+def gated(family, quick):
+    return kgreason.fit(family, model="g-rcbm", config=quick)
+
+
+@pytest.fixture(scope="session")
 def write_facts():
     def write(path, facts):
         path.parent.mkdir(parents=True, exist_ok=True)

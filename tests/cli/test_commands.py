@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -124,7 +125,7 @@ def test_a_walker_from_fit_to_a_drawn_path(run, family, workspace):
     figures = json.loads(run("evaluate walker --interpretability --relations 1-to-n --json").out)
     assert 0 < figures["gi"] == figures["pr"] * figures["li"]
     assert "1-to-n relations" in figures["protocol"]
-    assert ", LI 0." in run("evaluate model --interpretability").out
+    assert re.search(r"PR [01]\.\d{4}, LI 0\.", run("evaluate model --interpretability").out)
     assert "nearest" in run("evaluate walker --relations 1-to-m", status=2).err
 
 

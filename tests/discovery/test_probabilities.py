@@ -104,6 +104,13 @@ def test_candidates_match_sorting(reasoner, family):
         torch.testing.assert_close(its.score / its.total, odds)
 
 
+def test_the_total_of_scores_in_the_unit_interval_is_their_sum(gated, family):
+    queries = Queries.from_triples(family.test_triples, family.num_relations)
+    scores = gated.model.predict(queries.head, queries.rel).detach().to_dense()
+    found = best_candidates(gated.model, queries, (queries.head[:0],) * 2, top=2)
+    torch.testing.assert_close(found.total, scores.topk(10).values.sum(dim=1)[found.row])
+
+
 def test_a_probability_is_recovered_from_a_share_of_its_labels():
     label = torch.arange(1000) < 300
     logit = minimise(lambda x: surprise(x.expand(1000), label, 0.4), torch.zeros(1).double())

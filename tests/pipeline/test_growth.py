@@ -73,7 +73,7 @@ def test_labels_are_shown_saved_and_asked_by(family, quick, tmp_path):
     head, relation, _ = family.named(family.test_triples)[0]
     twins = [name for name in family.entity_names if name != head][:2]
     labels = {head: "Zoë", relation: "is kin to"} | dict.fromkeys(twins, "Sam")
-    kgreason.fit(family.replace(labels=labels), config=quick, out=tmp_path)
+    kgreason.fit(family.replace(labels=labels), model="g-rcbm", config=quick, out=tmp_path)
     reasoner = kgreason.load(tmp_path)
     answers = reasoner.ask("Zoë", "is kin to")
     assert answers == reasoner.ask(head, relation)
@@ -82,7 +82,7 @@ def test_labels_are_shown_saved_and_asked_by(family, quick, tmp_path):
         reasoner.ask("Sam", relation)
     assert reasoner.ask(f"Sam ({twins[1]})", relation) == reasoner.ask(twins[1], relation)
     fact = ("Zoë", "is kin to", answers[0].entity)
-    assert reasoner.evaluate([fact]).proved == 1
+    assert reasoner.evaluate([fact]).mrr == 1
     assert reasoner.add([fact]) == 1
     assert reasoner.evidence.entity_names == family.entity_names
     assert reasoner.ask(head, relation, fact[2])[0].proofs[0].kind == "fact"

@@ -12,7 +12,9 @@ def held_out(family):
     return family.named(family.test_triples)
 
 
-def test_answers_are_new_sorted_and_proved_in_both_directions(reasoner, family, held_out):
+@pytest.mark.parametrize("model", ["reasoner", "gated"])
+def test_answers_are_new_sorted_and_proved_in_both_directions(model, request, family, held_out):
+    reasoner = request.getfixturevalue(model)
     facts, count = set(family.named(family.triples)), 0
     for head, relation, tail in held_out[:8]:
         for query in ((head, relation, None), (None, relation, tail)):
@@ -27,7 +29,8 @@ def test_answers_are_new_sorted_and_proved_in_both_directions(reasoner, family, 
                 assert atom not in facts
                 assert {proof.atom for proof in answer.proofs} == {atom}
                 check_proof(answer.proofs[0], facts)
-                if query[2] is None:  # One triple is asked as a query for its tail.
+                # One triple is asked for its tail, and additive scores differ by direction.
+                if model == "gated" or query[2] is None:
                     assert reasoner.ask(*atom)[0].score == pytest.approx(answer.score)
                 count += 1
     assert count >= 16
