@@ -1,6 +1,8 @@
-"""How the benchmarks take a time."""
+"""How the benchmarks take a time, and a peak of memory."""
 
+import resource
 import statistics
+import sys
 import time
 
 
@@ -13,3 +15,10 @@ def medians(repeats, *jobs, warm_up=2, clock=time.perf_counter):
             job()
             own.append(clock() - start)
     return [statistics.median(own[warm_up:]) for own in times]
+
+
+def peak_gib():
+    """The most memory that this process, or one that it has waited for, has held."""
+    whose = resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN
+    peak = max(resource.getrusage(who).ru_maxrss for who in whose)
+    return peak / (2**30 if sys.platform == "darwin" else 2**20)

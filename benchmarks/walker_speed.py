@@ -6,13 +6,11 @@ An epoch is one pass over the tail queries, extrapolated from the median of time
 import argparse
 import copy
 import multiprocessing
-import resource
-import sys
 
 import torch
 
 import kgreason
-from benchmarks.timing import medians
+from benchmarks.timing import medians, peak_gib
 from kgreason.cli.text import table
 from kgreason.data import Queries
 from kgreason.models.kge import TransE
@@ -73,7 +71,7 @@ def measure(argument, repeats):
     steps = medians(repeats, trainer(fresh), trainer(sce), trainer(plain))
     first, epoch, plain_epoch = (step * graph.num_edges / options.batch_size for step in steps)
     (search,) = medians(repeats // 4 + 1, lambda: sce.eval().predict(*draw(BEAM_QUERIES)[:2]))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (sys.platform == "darwin" or 1024)
+    peak = peak_gib()
 
     dense = DensePolicy(plain.eval())
     dense_step, dense_search = medians(
@@ -90,7 +88,7 @@ def measure(argument, repeats):
         "epoch, s": f"{epoch:.1f}",
         "SC adds": f"{epoch / plain_epoch - 1:.0%}",
         "queries/s": f"{rate:.0f}",
-        "peak GiB": f"{peak / 2**30:.1f}",
+        "peak GiB": f"{peak:.1f}",
         "dense epoch": f"{dense_step * graph.num_edges / DENSE_QUERIES:.0f}",
         "dense queries/s": f"{1 / dense_search:.0f}",
         "Multi-Hop ratios": f"{theirs[0] / epoch:.0f}, {rate / theirs[1]:.0f}" if theirs else "",

@@ -1,0 +1,1 @@
+"""kgreason beside what a user would pick instead."""
