@@ -124,8 +124,8 @@ class DuckDB(_Grounding):
         return f"""
             SELECT number, e0.target AS head, e0.rel, e{length}.target AS tail, 0{inner} AS others
             FROM queries e0 JOIN rules ON rules.rel = e0.rel AND length = {length} {joins}
-            ANTI JOIN edges known
-                ON known.source = e0.target AND known.rel = e0.rel AND known.target = e{length}.target
+            ANTI JOIN edges known ON known.source = e0.target AND known.rel = e0.rel
+                AND known.target = e{length}.target
         """
 
     def columns(self):

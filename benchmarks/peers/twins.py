@@ -30,7 +30,8 @@ def pykeen_model(graph, *, inverses, **options):
     """PyKEEN's training triples, and its ComplEx."""
     from pykeen import models, triples
 
-    logging.getLogger("pykeen").setLevel(logging.ERROR)
+    for library in ("pykeen", "torch_max_mem"):
+        logging.getLogger(library).setLevel(logging.ERROR)
     sizes = graph.num_entities, graph.num_relations
     factory = triples.CoreTriplesFactory(graph.triples, *sizes, create_inverse_triples=inverses)
     options = {"embedding_dim": RANK, "random_seed": 0} | options

@@ -8,7 +8,7 @@ from torch import Tensor
 from kgreason.data.graph import KnowledgeGraph
 from kgreason.utils import find, offsets, ragged_range, take
 
-_MAX_OFFSET_TABLE = 2**23
+_SMALL_TABLE = 2**23
 
 
 class Span(NamedTuple):
@@ -72,10 +72,12 @@ class FactIndex(torch.nn.Module):
         keys, order = self._key(source, rel, target).sort()
         # The extra last row answers the padding id −1 with positions past every edge.
         past_the_end = order.new_full((1, 2), 2 * len(order) + 1)
-        edges_of_fact = order.argsort().view(2, self.num_facts).T.sort(dim=1).values
+        position = torch.arange(len(order), device=order.device)
+        twins = torch.empty_like(order).scatter_(0, order, position).view(2, self.num_facts)
+        edges_of_fact = torch.stack([torch.minimum(*twins), torch.maximum(*twins)], dim=1)
         # Where it fits, a table of offsets by source and relation saves the binary searches.
         runs, relptr = num_entities * 2 * num_relations, None
-        if runs <= _MAX_OFFSET_TABLE:
+        if runs <= max(_SMALL_TABLE, 2 * len(keys)):
             relptr = offsets((source * 2 * num_relations + rel).bincount(minlength=runs))
         for name, tensor in {
             "triples": triples,
@@ -169,6 +171,14 @@ class FactIndex(torch.nn.Module):
         """
         row, position = self.span(source, rel, hide=hide).expand()
         return row, self.target[position]
+
+    def query_rows(self, head: Tensor, rel: Tensor, hide: Tensor | None) -> Tensor:
+        """`head`, `rel` `[n]` and `hide` side by side, checked: compiled loops check nothing."""
+        rows = torch.column_stack([head, rel, torch.full_like(head, -1) if hide is None else hide])
+        limits = [self.num_entities, 2 * self.num_relations, *[self.num_facts] * (rows.size(1) - 2)]
+        if (rows[:, :2] < 0).any() or (rows >= rows.new_tensor(limits)).any():
+            raise IndexError("a query has an id that the graph lacks")
+        return rows
 
     def _key(self, source: Tensor, rel: Tensor, target: Tensor | int) -> Tensor:
         return (source * (2 * self.num_relations) + rel) * self.num_entities + target

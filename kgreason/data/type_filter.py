@@ -24,8 +24,9 @@ class TypeFilter(torch.nn.Module):
         entity_type = graph.entity_type if self.active else untyped
         columns = len(graph.type_names) + 1 if self.active else 1
         allowed = untyped.new_zeros(2 * graph.num_relations, columns, dtype=torch.bool)
-        edges = Queries.from_triples(graph.triples, graph.num_relations)
-        allowed[edges.rel, entity_type[edges.tail]] = True
+        if self.active:
+            edges = Queries.from_triples(graph.triples, graph.num_relations)
+            allowed[edges.rel, entity_type[edges.tail]] = True
         if "known_signatures" in graph:
             allowed[graph.known_signatures.unbind(1)] = True
         allowed[:, -1] = True

@@ -12,7 +12,7 @@ from kgreason.datasets.kinship import RELATIONS, planted_rules
 from kgreason.datasets.population import Population, populate
 from kgreason.errors import InputError
 from kgreason.logic import Rule
-from kgreason.utils import group_rows
+from kgreason.utils import distinct_rows
 
 # Each misleading relation, and the ties with which it tends to coincide.
 _MISLEADING = {
@@ -83,8 +83,8 @@ def generate_family(
     known = true[torch.from_numpy(rng.random(len(true)) >= missing)]
     graph = KnowledgeGraph(known[:, [0, 2]].T, known[:, 1], sorted(people.names), FAMILY_RELATIONS)
     graph = hold_out(graph, ["valid", "test"], seed)
-    graph = graph.replace(_sorted_set(torch.cat([graph.triples, noise])), borrowed_splits=[])
-    return FamilyGraph(graph, planted_rules(), _sorted_set(torch.cat([true, noise])))
+    graph = graph.replace(distinct_rows(torch.cat([graph.triples, noise])), borrowed_splits=[])
+    return FamilyGraph(graph, planted_rules(), distinct_rows(torch.cat([true, noise])))
 
 
 def _ties(people: Population) -> dict[str, np.ndarray]:
@@ -122,9 +122,4 @@ def _triples(pairs: dict[str, np.ndarray], entity_id: np.ndarray) -> Tensor:
         np.insert(entity_id[people], 1, FAMILY_RELATIONS.index(relation), axis=1)
         for relation, people in pairs.items()
     ]
-    return _sorted_set(torch.from_numpy(np.concatenate(blocks)).long())
-
-
-def _sorted_set(triples: Tensor) -> Tensor:
-    """`triples` `[n, 3]`, sorted and without repeats."""
-    return triples[group_rows(triples.unbind(1))[0]]
+    return distinct_rows(torch.from_numpy(np.concatenate(blocks)).long())

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from kgreason.data import KnowledgeGraph
+from kgreason.utils import distinct_rows
 
 _MOST_TAILS_OF_ONE_TO_ONE = 1.5
 
@@ -16,5 +17,5 @@ def is_one_to_many(graph: KnowledgeGraph, triples: Tensor) -> Tensor:
     known = torch.cat([graph.triples, graph.valid_triples])
     width = int(torch.cat([known, triples])[:, 1].max()) + 1
     facts = known[:, 1].bincount(minlength=width)
-    heads = known[:, :2].unique(dim=0)[:, 1].bincount(minlength=width)
+    heads = distinct_rows(known[:, :2])[:, 1].bincount(minlength=width)
     return (facts > _MOST_TAILS_OF_ONE_TO_ONE * heads)[triples[:, 1]]

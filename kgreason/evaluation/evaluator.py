@@ -12,9 +12,7 @@ from kgreason.data import FactIndex, KnowledgeGraph, Queries, TypeFilter
 from kgreason.errors import InputError
 from kgreason.evaluation.ranks import best_entries, count_rivals, require_numbers, score_of, strike
 from kgreason.models import LinkPredictor
-from kgreason.utils import processes, segment_sum
-
-_SCORES_AT_ONCE = 2**23
+from kgreason.utils import distinct_rows, memory, processes, segment_sum
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,7 @@ class Evaluator:
         self.tail_only = tail_only
         self.types = TypeFilter(graph)
         known = torch.cat([graph.triples, graph.valid_triples, graph.test_triples, triples])
-        known = known.unique(dim=0)
+        known = distinct_rows(known)
         self.known = FactIndex(
             known,
             max(graph.num_entities, int(known[:, [0, 2]].max()) + 1),
@@ -161,9 +159,8 @@ class Evaluator:
         relation, inverted = rel % self.known.num_relations, rel >= self.known.num_relations
         for_model = Queries(head, relation + inverted * graph.num_relations, tail, hide)
         askable = ((head < graph.num_entities) & (relation < graph.num_relations)).nonzero()[:, 0]
-        size = min(max(_SCORES_AT_ONCE // graph.num_entities, 16), 512)
-        for start in processes.own_share(range(0, len(askable), size)):
-            rows = askable[start : start + size]
+        size = memory.queries_at_once(graph.num_entities)
+        for rows in filter(len, askable[processes.rank() :: processes.count()].split(size)):
             row, other = self.known.neighbors(head[rows], rel[rows])
             rival = other != tail[rows][row]
             yield _Batch(rows, for_model.select(rows), (row[rival], other[rival]))

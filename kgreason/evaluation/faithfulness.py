@@ -15,6 +15,7 @@ from kgreason.evaluation.replay import Replay
 from kgreason.logic import Proof
 from kgreason.models import LinkPredictor
 from kgreason.models.students import Student
+from kgreason.utils import distinct_rows
 
 FAITHFULNESS_FACTS = 200
 PROOFS_SHOWN = 3
@@ -73,7 +74,7 @@ def faithfulness(
     """
     if not model.gives_proofs:
         raise InputError("an embedding model has no proofs to check")
-    known = torch.cat([graph.valid_triples, graph.test_triples, triples]).unique(dim=0)
+    known = distinct_rows(torch.cat([graph.valid_triples, graph.test_triples, triples]))
     triples = validation_sample(triples[graph.can_score(triples)], max(sample, 0))
     graph = graph.replace(valid_triples=known[:0], test_triples=known)
     trial = Interventions(model, graph, triples)

@@ -11,7 +11,7 @@ from torch import Tensor
 from kgreason.data import FactIndex, KnowledgeGraph, NamedTriple
 from kgreason.datasets import PathScores
 from kgreason.logic import Atom, Proof, Rule, Step, chain_between
-from kgreason.utils import group_rows
+from kgreason.utils import distinct_rows, group_rows
 
 PathScorer = Callable[[Proof], float]
 """Maps a proof to S(p) in [0, 1]. The built-in ones are for proofs that are one path."""
@@ -76,7 +76,9 @@ class HeldOutPrecision:
         self._entities, self._relations = graph.entity_ids(), graph.relation_ids()
         self._evidence = FactIndex.from_graph(graph)
         self._held_out = FactIndex(
-            triples[graph.can_score(triples)].unique(dim=0), graph.num_entities, graph.num_relations
+            distinct_rows(triples[graph.can_score(triples)]),
+            graph.num_entities,
+            graph.num_relations,
         )
         self._counts = cache(self._count)
 

@@ -1,6 +1,8 @@
 """Comparisons within the rows of a dense or sparse score matrix."""
 
+import numpy as np
 import torch
+from numba import njit
 from torch import Tensor
 
 from kgreason.utils import find, scatter_max, segment_sum
@@ -38,12 +40,10 @@ def score_of(scores: Tensor, column: Tensor) -> Tensor:
 def count_rivals(scores: Tensor, level: Tensor) -> tuple[Tensor, Tensor]:
     """How many of `scores` `[batch, entities]` are above, and at, each row's `level` `[batch]`."""
     if not scores.is_sparse:
-        level = level[:, None]
-        # Summing as int32 is several times faster than the default int64.
-        above, tied = (
-            m.sum(1, dtype=torch.int32).long() for m in (scores > level, scores == level)
-        )
-        return above, tied
+        if scores.is_cpu and scores.dtype == level.dtype == torch.float:
+            counts = _count_rivals(scores.contiguous().numpy(), level.contiguous().numpy())
+            return torch.from_numpy(counts[0]), torch.from_numpy(counts[1])
+        return (scores > level[:, None]).sum(dim=1), (scores == level[:, None]).sum(dim=1)
     row, values = scores.indices()[0], scores.values()
     outcome = torch.stack([values > level[row], values == level[row]], dim=1)
     above, tied = segment_sum(outcome.long(), row, len(level)).unbind(1)
@@ -53,8 +53,8 @@ def count_rivals(scores: Tensor, level: Tensor) -> tuple[Tensor, Tensor]:
 def best_entries(scores: Tensor) -> tuple[Tensor, Tensor]:
     """The rows and columns, both `[n]` and sorted, of all that ties for first place in its row."""
     if not scores.is_sparse:
-        best = scores.amax(dim=1, keepdim=True)
-        row, column = ((scores == best) & (best > -torch.inf)).nonzero().unbind(1)
+        best = scores.amax(dim=1, keepdim=True).nan_to_num(neginf=torch.nan, posinf=torch.inf)
+        row, column = (scores == best).nonzero().unbind(1)
         return row, column
     (row, column), values = scores.indices(), scores.values()
     first = (values == scatter_max(values, row, scores.size(0))[0][row]) & (values > -torch.inf)
@@ -64,3 +64,15 @@ def best_entries(scores: Tensor) -> tuple[Tensor, Tensor]:
 def _position(scores: Tensor, row: Tensor, column: Tensor) -> Tensor:
     stored_row, stored_column = scores.indices()
     return find(stored_row * scores.size(1) + stored_column, row * scores.size(1) + column)
+
+
+@njit(cache=True, nogil=True)
+def _count_rivals(scores: np.ndarray, level: np.ndarray) -> np.ndarray:
+    counts = np.empty((2, len(level)), np.int64)
+    for row in range(len(level)):
+        own, bar, above, tied = scores[row], level[row], np.int32(0), np.int32(0)
+        for column in range(len(own)):
+            above = np.int32(above + (own[column] > bar))
+            tied = np.int32(tied + (own[column] == bar))
+        counts[0, row], counts[1, row] = above, tied
+    return counts

@@ -6,12 +6,16 @@ import torch
 from torch import Tensor
 
 from kgreason.data import FactIndex, GroundedNetwork, KnowledgeGraph, TypeFilter
+from kgreason.grounding.loops import match_facts
 from kgreason.grounding.search import Answers, Assume, Goals, GroundRules, Search, TooManyRows
 from kgreason.grounding.trie import PlanTrie
 from kgreason.logic import Rule
-from kgreason.utils import group_rows
+from kgreason.utils import group_rows, memory
 
-__all__ = ["Assume", "Grounder"]
+__all__ = ["BYTES_OF_A_ROW", "Assume", "Grounder"]
+
+# For the joins, and for the layer that then runs over the network.
+BYTES_OF_A_ROW = 1024
 
 
 class Grounder(torch.nn.Module):
@@ -51,7 +55,6 @@ class Grounder(torch.nn.Module):
         *,
         assume: Assume | None = None,
         merge: bool = False,
-        max_rows: int | None = None,
     ) -> GroundedNetwork:
         """One network for the queries `head`, `rel` `[batch]`.
 
@@ -59,12 +62,11 @@ class Grounder(torch.nn.Module):
             hide: `[batch]` or `[batch, k]`, facts that a query must not use at any depth.
             assume: proposes body atoms that are neither facts nor proved.
             merge: of the groundings of a rule that prove an atom from facts alone, keep one.
-            max_rows: for `in_chunks`.
         """
-        queries = Goals(torch.arange(len(head), device=head.device), head, rel)
-        limits = self.budget, max_rows, self.seed, merge
-        search = Search(self.index, self.trie, self.types, queries, hide, assume, *limits)
-        return self._assemble(search, search.solve(queries, self.depth))
+        network = self._by_loops(head, rel, hide, assume, merge, memory.at_once(BYTES_OF_A_ROW))
+        if network is not None and network.num_queries == len(head):
+            return network
+        return self.by_joins(head, rel, hide, assume, merge)
 
     def in_chunks(
         self,
@@ -74,32 +76,82 @@ class Grounder(torch.nn.Module):
         *,
         assume: Assume | None = None,
         merge: bool = False,
-        max_rows: int = 2**20,
+        max_rows: int | None = None,
     ) -> Iterator[tuple[slice, GroundedNetwork]]:
-        """As a call, but for consecutive slices of the batch whose joins fit in `max_rows`."""
-        start, size = 0, len(head)
+        """As a call, but for consecutive slices of the batch whose joins fit in `max_rows`.
+
+        That follows the memory budget by default.
+        """
+        start, size, max_rows = 0, len(head), max_rows or memory.at_once(BYTES_OF_A_ROW)
+
+        def part(end: int) -> tuple[Tensor, Tensor, Tensor | None]:
+            return head[start:end], rel[start:end], None if hide is None else hide[start:end]
+
         while True:
-            rows = slice(start, min(start + size, len(head)))
-            hidden = None if hide is None else hide[rows]
-            try:
-                network = self(
-                    head[rows], rel[rows], hidden, assume=assume, merge=merge, max_rows=max_rows
-                )
-            except TooManyRows as excess:
-                size = max(1, (rows.stop - start) // excess.parts)
-                continue
-            yield rows, network
-            if (start := rows.stop) == len(head):
+            if (network := self._by_loops(*part(len(head)), assume, merge, max_rows)) is None:
+                try:
+                    network = self.by_joins(*part(start + size), assume, merge, max_rows)
+                except TooManyRows as excess:
+                    size = max(1, min(size, len(head) - start) // excess.parts)
+                    continue
+                if 4 * network.num_ground_rules < max_rows:  # Recover after a hub.
+                    size += 1 + size // 4
+            yield slice(start, start := start + network.num_queries), network
+            if start == len(head):
                 return
-            if 4 * network.num_ground_rules < max_rows:  # Recover after a hub.
-                size += 1 + size // 4
+
+    def by_joins(
+        self,
+        head: Tensor,
+        rel: Tensor,
+        hide: Tensor | None = None,
+        assume: Assume | None = None,
+        merge: bool = False,
+        max_rows: int | None = None,
+    ) -> GroundedNetwork:
+        """As a call, with no compiled code. Past `max_rows`, it raises `TooManyRows`."""
+        search = self._search(head, rel, hide, assume, merge, max_rows)
+        return self._assemble(search, search.solve(search.queries, self.depth))
+
+    def _by_loops(
+        self,
+        head: Tensor,
+        rel: Tensor,
+        hide: Tensor | None,
+        assume: Assume | None,
+        merge: bool,
+        max_rows: int,
+    ) -> GroundedNetwork | None:
+        """The network of as many of the first queries as the loops can do, if they can do any."""
+        if not head.is_cpu or assume is not None or self.depth > 1 or not self.trie.is_plain:
+            return None
+        queries = self.index.query_rows(head, rel, hide)
+        done, found = match_facts(self.index, self.trie, self.types, queries, self.budget, max_rows)
+        if done == 0:
+            return None
+        search = self._search(head[:done], rel[:done], None, None, merge, None)
+        return self._assemble(search, search.adopt(search.queries, found))
+
+    def _search(
+        self,
+        head: Tensor,
+        rel: Tensor,
+        hide: Tensor | None,
+        assume: Assume | None,
+        merge: bool,
+        max_rows: int | None,
+    ) -> Search:
+        queries = Goals(torch.arange(len(head), device=head.device), head, rel)
+        limits = self.budget, max_rows, self.seed, merge
+        return Search(self.index, self.trie, self.types, queries, hide, assume, *limits)
 
     def _assemble(self, search: Search, answers: Answers) -> GroundedNetwork:
         num_facts = self.index.num_facts
-        rule, head, body = map(torch.cat, zip(*search.ground_rules, strict=True))
-        atoms, truth = torch.cat(search.atoms), torch.cat(search.truths)
+        (rule, head, body), atoms, truth = search.ground_rules[0], search.atoms[0], search.truths[0]
         answer = answers.ref
         if len(search.atoms) > 1:  # Several goals may have met the same atom and ground rule.
+            rule, head, body = map(torch.cat, zip(*search.ground_rules, strict=True))
+            atoms, truth = torch.cat(search.atoms), torch.cat(search.truths)
             first, group = group_rows(atoms.unbind(1))
             atoms = atoms[first]
             truth = truth.new_zeros(len(first)).scatter_reduce_(0, group, truth, "amax")
@@ -122,7 +174,7 @@ class Grounder(torch.nn.Module):
             truth=torch.cat([truth.new_ones(len(refs) - len(derived)), truth[derived]]),
             rule_type=rule,
             head_index=head,
-            body_index=body * body_mask,
+            body_index=body,
             body_mask=body_mask,
             query_head=search.queries.entity,
             query_rel=search.queries.rel,
@@ -147,12 +199,16 @@ class Grounder(torch.nn.Module):
 
 
 def _compact(limit: int, *parts: Tensor) -> tuple[Tensor, list[Tensor]]:
-    """The sorted refs below `limit` that `parts` use, and `parts` as positions among them."""
-    flat = torch.cat([part.flatten() for part in parts])
-    if limit > 16 * len(flat):  # A small query on a large graph must not touch every fact.
-        refs = flat[flat >= 0].unique()
+    """The sorted refs below `limit` that `parts` use, and `parts` as positions among them.
+
+    The padding −1 becomes 0.
+    """
+    if limit > 16 * sum(map(torch.numel, parts)):  # A small query must not touch every fact.
+        refs = torch.cat([part[part >= 0] for part in parts]).unique()
         return refs, [torch.searchsorted(refs, part.contiguous()) for part in parts]
-    used = flat.new_zeros(limit + 1, dtype=torch.bool)
-    used[flat] = True  # The padding lands on the spare last entry.
+    used = parts[0].new_zeros(limit + 1, dtype=torch.bool)
+    for part in parts:
+        used.index_fill_(0, part.flatten(), True)  # The padding lands on the spare last entry.
     position = used.cumsum(0) - 1
-    return used[:-1].nonzero()[:, 0], [position[part] for part in parts]
+    position[-1] = 0
+    return used[:-1].nonzero()[:, 0], [position.take(part) for part in parts]

@@ -94,7 +94,8 @@ def plan_rule(
     latest variable, which keeps a chain in path order.
     """
     known, wanted = reversed(rule.head.terms) if inverse else rule.head.terms
-    operand: dict[Term, int] = {name: constant_operand(entities[name]) for name in rule.constants}
+    constants = {name: entities[name] for name in rule.constants}
+    operand: dict[Term, int] = {name: constant_operand(own) for name, own in constants.items()}
     operand.setdefault(known, 0)
     steps: list[Step] = []
     step_of_atom: dict[int, int] = {}
@@ -125,6 +126,6 @@ def plan_rule(
         steps=tuple(steps),
         answer=operand[wanted],
         step_of_atom=tuple(step_of_atom[i] for i in range(len(rule.body))),
-        avoid=tuple(entities[name] for name in rule.constants) if rule.distinct else (),
+        avoid=tuple(constants.values()) if rule.distinct else (),
         variable_slots=tuple(slot for slot in operand.values() if slot >= 0),
     )

@@ -58,6 +58,22 @@ class GroundRules(NamedTuple):
     body: Tensor
 
 
+class Matches(NamedTuple):
+    """`m` answers that are no facts, and the `n` groundings that prove them.
+
+    Attributes:
+        goal, entity: `[m]`, sorted.
+        rule, answer: `[n]`; `answer` is a row of the former.
+        body: `[n, width]`, padded with −1.
+    """
+
+    goal: Tensor
+    entity: Tensor
+    rule: Tensor
+    answer: Tensor
+    body: Tensor
+
+
 class _Frontier(NamedTuple):
     """Partial matches after k steps.
 
@@ -118,20 +134,22 @@ class Search:
         first, answer = group_rows([goal, entity])
         goal, entity = take(first, goal, entity)
         is_open = self._is_open(goals, goal, entity)
-        answers = self._record(goals, goal[is_open], entity[is_open], truth=None)
-        head = torch.full_like(goal, -1).masked_scatter_(is_open, answers.ref)
-        if self.merge:
-            columns = [answer, rule]
-            if depth > 1 or self.assume is not None:
-                unproved = (body >= self.index.num_facts).any(dim=1)
-                columns.append(unproved.cumsum(0) * unproved)
-            kept, _ = group_rows(columns)
-            kept = kept[is_open[answer[kept]]]
-        else:
-            kept = is_open.index_select(0, answer).nonzero()[:, 0]
+        kept = is_open.index_select(0, answer).nonzero()[:, 0]
         rule, answer, body = take(kept, rule, answer, body)
-        self.ground_rules.append(GroundRules(rule, head.index_select(0, answer), body))
+        answer = (is_open.cumsum(0) - 1).index_select(0, answer)
+        answers = self.adopt(goals, Matches(goal[is_open], entity[is_open], rule, answer, body))
         self._check_size(sum(len(part.rule) for part in self.ground_rules))
+        return answers
+
+    def adopt(self, goals: Goals, matches: Matches) -> Answers:
+        """Records `matches` as atoms and ground rules."""
+        answers = self._record(goals, matches.goal, matches.entity, truth=None)
+        rule, answer, body = matches[2:]
+        if self.merge:
+            unproved = body.amax(dim=1) >= self.index.num_facts
+            kept, _ = group_rows([answer, rule, unproved.cumsum(0) * unproved])
+            rule, answer, body = take(kept, rule, answer, body)
+        self.ground_rules.append(GroundRules(rule, answers.ref.index_select(0, answer), body))
         return answers
 
     def _join(self, frontier: _Frontier, goals: Goals, depth: int) -> _Frontier:

@@ -94,6 +94,11 @@ class PlanTrie(torch.nn.Module):
         }.items():
             self.register_buffer(name, tensor, persistent=False)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether all bodies are connected, and no variable has to avoid a constant."""
+        return not self.has_scans and self.avoid.size(1) == 0
+
     def roots(self, entity: Tensor, rel: Tensor) -> tuple[Tensor, Tensor]:
         """Where the goals `entity`, `rel` `[n]` start: their rows and the nodes, sorted by row."""
         keys = torch.stack([rel, (entity + 1) * self.num_directed + rel], dim=1)

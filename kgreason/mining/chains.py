@@ -6,15 +6,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgreason.data import FREE, MAX_CHAIN, Adjacency, FactIndex, RuleBank, reversed_chains
+from kgreason.data import FREE, MAX_CHAIN, Adjacency, FactIndex, Ints, RuleBank, reversed_chains
 from kgreason.mining.counting import SumsByKey
 from kgreason.mining.linking import chains_between
 from kgreason.mining.miner import MIN_SUPPORT
 from kgreason.mining.walks import walks_per_entity
-from kgreason.utils import find, ragged_range, segment_sum
+from kgreason.utils import find, in_threads, ragged_range, segment_sum
 
 # Chains grow no longer once this many of them link two entities that were drawn at random.
 _MOST_CHANCE_LINKS = 1000
+# Nor past three atoms, once this many link a typical fact: more would only repeat them.
+_ENOUGH_LINKS = 200
+_FACTS_TO_JUDGE_BY = 256
 _MOST_WALKS_OF_A_PAIR = 1_000_000
 _FACTS_TO_EXPLAIN = 200_000
 # A relation with fewer facts cannot wait for a chain to explain two of them.
@@ -24,7 +27,13 @@ _LEAST_RIVALS = 3
 _WORTH_OF_A_RIVAL = 0.25
 # Walks that only lead up to a chain's last atom are shared with other chains.
 _COST_OF_A_PREFIX = 0.3
+# A chain through a hub reaches a crowd. It has to find answers this much more often than chance.
+_WALKS_OF_A_CROWD, _LEAST_LIFT_OF_A_CROWD = 1000, 4
 _RUNS_AT_ONCE = 2**15
+_PAIRS_AT_ONCE = 256
+
+# Chains, which may repeat, and the number of pairs that each one links; both are `[n]`.
+_Links = tuple[Tensor, Tensor]
 
 
 class Examples(NamedTuple):
@@ -41,7 +50,7 @@ class ChainMiner:
     """Mines the facts of `index`, which is on the CPU.
 
     Args:
-        max_length: by default, the longest chains that do not link nearly everything.
+        max_length: by default, the longest chains that still add something.
         walks: the budget: how many walks a typical query may take, over all its chains.
         most_rules: for each relation and direction.
     """
@@ -61,9 +70,8 @@ class ChainMiner:
         self.min_support, self.walks, self.most_rules = min_support, walks, most_rules
         self.random = torch.Generator().manual_seed(seed)
         self.reach = [walks_per_entity(index, length) for length in range(MAX_CHAIN + 1)]
-        links = (float(reach[index.target].mean()) / index.num_entities for reach in self.reach[3:])
-        fitting = 2 + sum(count <= _MOST_CHANCE_LINKS for count in links)
-        self.max_length = min(max_length or fitting, int(63 / np.log2(self.directed + 1)))
+        longest = int(63 / np.log2(self.directed + 1))
+        self.max_length = min(max_length, longest) if max_length else self._fitting_length(longest)
         self.digits = (self.directed + 1) ** index.keys.new_tensor(range(self.max_length))
         self.turns, self.branching = self._branching()
 
@@ -79,10 +87,14 @@ class ChainMiner:
         right = self._link(sample[:, 0], relation, sample[:, 2], self.max_length)
         wrong = self._link(head, relation, rival, min(self.max_length, 2))
         # One atom is cheap, and often rules an answer out, however seldom the sample shows it.
-        singles = self._singles(relation).repeat(_LEAST_RIVALS)
-        chains, which = torch.cat([right, wrong, singles]).unique(return_inverse=True)
-        support = which[: len(right)].bincount(minlength=len(chains))
-        rivals = which[len(right) :].bincount(minlength=len(chains))
+        singles = self._singles(relation)
+        found = right, wrong, (singles, torch.full_like(singles, _LEAST_RIVALS))
+        chains, pairs = map(torch.cat, zip(*found, strict=True))
+        chains, which = chains.unique(return_inverse=True)
+        support, rivals = (
+            segment_sum(pairs[rows], which[rows], len(chains))
+            for rows in (slice(len(right[0])), slice(len(right[0]), None))
+        )
         least = self.min_support or (1 if facts < _FEW_FACTS else MIN_SUPPORT)
         kept = (support >= least) | (rivals >= _LEAST_RIVALS)
         body, support = self._decode(chains[kept]), support[kept]
@@ -98,7 +110,18 @@ class ChainMiner:
         bank = RuleBank(head, body, free, free, sides, support, torch.zeros_like(worth))
         return bank.select(sides.any(dim=1))
 
-    def _link(self, head: Tensor, relation: int, tail: Tensor, length: int) -> Tensor:
+    def _fitting_length(self, longest: int) -> int:
+        index = self.index
+        links = (float(reach[index.target].mean()) / index.num_entities for reach in self.reach[3:])
+        longest = min(longest, 2 + sum(count <= _MOST_CHANCE_LINKS for count in links))
+        facts = index.triples[:: index.num_facts // _FACTS_TO_JUDGE_BY + 1].tolist()
+        for length in range(3, longest):
+            pairs = (np.array([[head, tail, length, rel]]) for head, rel, tail in facts)
+            if np.median([len(chains_between(self.graph, pair)) for pair in pairs]) > _ENOUGH_LINKS:
+                return length
+        return longest
+
+    def _link(self, head: Tensor, relation: int, tail: Tensor, length: int) -> _Links:
         """The chains from each `head` `[n]` to its `tail` `[n]`, searched from the quieter end."""
         depth = (length + 1) // 2
         flip = self.reach[depth][head] > self.reach[depth][tail]
@@ -107,11 +130,20 @@ class ChainMiner:
         lengths = (2 + 2 * torch.as_tensor(affordable, device="cpu")).clamp(max=length)
         own = relation + flip * self.index.num_relations
         pairs = torch.stack([start, end, lengths, own], dim=1)
-        ahead, behind = (
-            torch.from_numpy(chains_between(self.graph, pairs[rows].numpy()))
-            for rows in (~flip, flip)
-        )
-        return torch.cat([ahead, ((self._reversed(self._decode(behind)) + 1) * self.digits).sum(1)])
+        (ahead, these), (behind, those) = self._tally(pairs[~flip]), self._tally(pairs[flip])
+        behind = ((self._reversed(self._decode(behind)) + 1) * self.digits).sum(dim=1)
+        return torch.cat([ahead, behind]), torch.cat([these, those])
+
+    def _tally(self, pairs: Tensor) -> _Links:
+        """For `pairs` `[n, 4]`, as `chains_between` takes them."""
+
+        def count(part: Tensor) -> tuple[Ints, Ints]:
+            return np.unique(chains_between(self.graph, part.numpy()), return_counts=True)
+
+        sums = SumsByKey(pairs[:, 0])
+        for counted in in_threads(count, pairs.split(_PAIRS_AT_ONCE)):
+            sums.add(*map(torch.from_numpy, counted))
+        return sums.totals()
 
     def _rivals(self, head: Tensor, relation: int) -> tuple[Tensor, Tensor]:
         """Wrong answers for some of `head` `[n]`: near it, and tails of `relation` elsewhere."""
@@ -153,7 +185,9 @@ class ChainMiner:
         # The fixed part of the cost is what limits the number of rules.
         cost = walks + _COST_OF_A_PREFIX * prefixes + self.walks / (self.most_rules + 1)
         order = (worth * lift.log1p() / cost).argsort(descending=True, stable=True)
-        order = order[cost[order] <= self.walks / 4 + self.walks / (self.most_rules + 1)]
+        affordable = cost <= self.walks / 4 + self.walks / (self.most_rules + 1)
+        telling = (walks <= _WALKS_OF_A_CROWD) | (lift >= _LEAST_LIFT_OF_A_CROWD)
+        order = order[(affordable & telling)[order]]
         chosen = order[cost[order].cumsum(0) <= self.walks][: self.most_rules]
         return torch.zeros_like(worth, dtype=torch.bool).index_fill_(0, chosen, True)
 

@@ -22,9 +22,7 @@ def measured(rules: RuleBank, graph: KnowledgeGraph, seed: int = 0) -> RuleBank:
     counter, right = _one_side(index, rules), torch.zeros_like(rules.head)
     facts = _shuffled(index.num_facts, seed)[: _QUERIES // 2]
     queries = Queries.from_triples(index.triples, index.num_relations, evidence=True)
-    for rows in processes.own_share(
-        torch.cat([facts, facts + index.num_facts]).split(_QUERIES_AT_ONCE)
-    ):
+    for rows in _own_batches(torch.cat([facts, facts + index.num_facts]), counter):
         head, rel, tail, hide = queries.select(rows)
         counts = counter(head, rel, hide)
         right += (counts.use[counts.reach(tail)] // 2).bincount(minlength=rules.size)
@@ -38,11 +36,17 @@ def confidence_of(index: FactIndex, rules: RuleBank, seed: int) -> Tensor:
     asked = _shuffled(size, seed)[: max(_QUERIES // directed, _LEAST_ENTITIES)]
     counter, wrong = _one_side(index, rules), asked.new_zeros(2 * rules.size)
     queries = torch.cartesian_prod(torch.arange(directed, device="cpu"), asked)
-    for batch in processes.own_share(queries.split(_QUERIES_AT_ONCE)):
+    for batch in _own_batches(queries, counter):
         wrong += counter(batch[:, 1], batch[:, 0]).use.bincount(minlength=len(wrong))
     # A sample may miss the few entities that a rule is wrong about, so it gets one more.
     wrong = (processes.summed(wrong).view(-1, 2).sum(dim=1) + 1) * (size / len(asked)) - 1
     return rules.support / (rules.support + wrong + DOUBT)
+
+
+def _own_batches(rows: Tensor, counter: Counter) -> tuple[Tensor, ...]:
+    """This process's share of `rows` `[n, ...]`, which does not depend on its memory budget."""
+    own = rows[processes.rank() :: processes.count()]
+    return own.split(counter.queries_at_once(_QUERIES_AT_ONCE))
 
 
 def _one_side(index: FactIndex, rules: RuleBank) -> Counter:

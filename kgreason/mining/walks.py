@@ -10,6 +10,7 @@ from kgreason.data import FactIndex
 from kgreason.utils import (
     fair_share,
     group_rows,
+    memory,
     processes,
     ragged_range,
     seeded_hash,
@@ -20,6 +21,7 @@ from kgreason.utils import (
 
 # Small enough for the sorts to stay in the cache.
 _PATHS_AT_ONCE = 2**19
+_BYTES_OF_A_PATH = 128
 _MAX_PATHS_OF_A_START = 2**21
 
 
@@ -48,9 +50,9 @@ class Pairs(NamedTuple):
 
 def walks_per_entity(index: FactIndex, length: int) -> Tensor:
     """`[entities]`: how many walks of `length` edges leave each entity (as floats)."""
-    count = index.keys.new_ones(index.num_entities, dtype=torch.double)
+    count, source = index.keys.new_ones(index.num_entities, dtype=torch.double), index.source
     for _ in range(length):
-        count = segment_sum(count[index.target], index.source, index.num_entities)
+        count = segment_sum(count[index.target], source, index.num_entities)
     return count
 
 
@@ -91,19 +93,32 @@ class PathSample:
         self.scale = rel.bincount(minlength=directed).double() / taken.clamp(min=1)
         self.sampled = rel[~chosen | (cost > capped)].bincount(minlength=directed) > 0
 
-    def chunks(self) -> Iterator[Pairs]:
-        """This process's connected pairs, a bounded number at a time; none twice for a body."""
-        chunk = (self.starts.cost.cumsum(0) - self.starts.cost) // _PATHS_AT_ONCE
-        sizes = chunk.unique_consecutive(return_counts=True)[1].tolist()
-        starts = zip(self.starts.entity.split(sizes), self.starts.rel.split(sizes), strict=True)
-        for entity, rel in processes.own_share(starts):
-            yield self._pairs(entity, rel)
+    def chunks(self, wanted: Tensor) -> Iterator[Pairs]:
+        """This process's pairs from the starts `wanted` `[n]`, a mask; none twice for a body."""
+        for starts in self._split(wanted, memory.at_once(_BYTES_OF_A_PATH, _PATHS_AT_ONCE)):
+            body, visited = self._walk(*starts, self.length)
+            distinct, _ = group_rows([visited[0], body, visited[-1]])
+            yield Pairs(visited[0][distinct], body[distinct], visited[-1][distinct])
 
-    def _pairs(self, entity: Tensor, rel: Tensor) -> Pairs:
+    def stems(self, wanted: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """The same paths less their last edge: `body` `[m]`, sorted, and entities `[m, length]`."""
+        for starts in self._split(wanted, memory.at_once(_BYTES_OF_A_PATH, 16 * _PATHS_AT_ONCE)):
+            body, visited = self._walk(*starts, self.length - 1)
+            body, order = body.sort(stable=True)
+            yield body, torch.stack(visited, dim=1)[order]
+
+    def _split(self, wanted: Tensor, paths: int) -> Iterator[tuple[Tensor, Tensor]]:
+        own = wanted.nonzero()[processes.rank() :: processes.count(), 0]
+        entity, rel, cost = (column[own] for column in self.starts)
+        chunk = (cost.cumsum(0) - cost) // paths
+        sizes = chunk.unique_consecutive(return_counts=True)[1].tolist()
+        return zip(entity.split(sizes), rel.split(sizes), strict=True)
+
+    def _walk(self, entity: Tensor, rel: Tensor, steps: int) -> tuple[Tensor, list[Tensor]]:
         index = self.index
         start = torch.arange(len(entity), device=entity.device)
         visited, body = [entity], torch.zeros_like(entity)
-        for step in range(self.length):
+        for step in range(steps):
             span = index.span(visited[-1], rel if step == 0 else None)
             if segment_sum(span.size, start, len(entity)).max() > self.start_limit:
                 quota = fair_share(span.size, start, len(entity), self.start_limit)
@@ -119,5 +134,4 @@ class PathSample:
             row = row[kept]
             start, body = start[row], body[row] * (2 * index.num_relations) + index.rel[edge[kept]]
             visited = [*(earlier[row] for earlier in visited), reached[kept]]
-        distinct, _ = group_rows([visited[0], body, visited[-1]])
-        return Pairs(visited[0][distinct], body[distinct], visited[-1][distinct])
+        return body, visited

@@ -96,6 +96,10 @@ class LinkPredictor(torch.nn.Module, ABC):
         """What to learn from. Each query hides its own fact."""
         return Queries.from_triples(self.graph.triples, self.graph.num_relations, evidence=True)
 
+    def queries_in_a_pass(self) -> int:
+        """The most queries for one call of `loss`. A larger batch sums the gradients of several."""
+        return self.options.batch_size
+
     @abstractmethod
     def loss(self, batch: Queries) -> Tensor:
         """The scalar training loss."""

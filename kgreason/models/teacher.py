@@ -8,8 +8,8 @@ from torch import Tensor
 from kgreason.data import FactIndex, KnowledgeGraph, Queries, TypeFilter
 from kgreason.models.base import LinkPredictor
 from kgreason.models.calibration import platt_scaling, ranking_sample
+from kgreason.utils import memory
 
-_SCORES_AT_ONCE = 2**23
 _ATOMS_AT_ONCE = 2**11
 
 
@@ -77,7 +77,7 @@ class Teacher(LinkPredictor):
             head, rel: `[batch]`.
             known: the rows and entities, both `[n]`, of answers to leave out.
         """
-        (row, entity), size, parts = known, self._queries_at_once, []
+        (row, entity), size, parts = known, memory.queries_at_once(self.graph.num_entities), []
         for start in range(0, len(head), size):
             scores = self.predict(head[start : start + size], rel[start : start + size])
             here = (row >= start) & (row < start + size)
@@ -89,15 +89,11 @@ class Teacher(LinkPredictor):
     @torch.no_grad()
     def calibrate(self, held_out: Queries, known: FactIndex) -> None:
         """Fits a sigmoid that tells the held-out answers from the entities that answer nothing."""
-        samples = []
+        samples, size = [], memory.queries_at_once(self.graph.num_entities)
         rows = torch.arange(len(held_out.head), device=self.device)
-        for batch in map(held_out.select, rows.split(self._queries_at_once)):
+        for batch in map(held_out.select, rows.split(size)):
             scores = self.predict(batch.head, batch.rel)
             samples.append(
                 ranking_sample(scores, batch.tail, known.neighbors(batch.head, batch.rel))
             )
         self.calibration.copy_(platt_scaling(*map(torch.cat, zip(*samples, strict=True))))
-
-    @property
-    def _queries_at_once(self) -> int:
-        return max(1, _SCORES_AT_ONCE // self.graph.num_entities)

@@ -63,7 +63,8 @@ def train(
                 update(step, status, f"{left} left" if steps_done else "")
                 steps_done += 1
                 optimizer.zero_grad()
-                if len(own := rows[processes.rank() :: processes.count()]):
+                share = rows[processes.rank() :: processes.count()]
+                for own in filter(len, share.split(model.queries_in_a_pass())):
                     loss = wrapped.loss(queries.select(own))
                     fabric.backward(loss * (len(own) / len(rows)))
                     total += loss.detach() * len(own)

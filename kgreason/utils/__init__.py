@@ -1,9 +1,11 @@
 """Helpers with no knowledge of graphs or rules."""
 
-from kgreason.utils import processes
-from kgreason.utils.adagrad import ShrinkingAdagrad
+from kgreason.utils import memory, processes
+from kgreason.utils.adagrad import ShrinkingAdagrad, sparse_rows
 from kgreason.utils.options import Options
+from kgreason.utils.precision import bf16_products
 from kgreason.utils.ragged import (
+    distinct_rows,
     fair_share,
     find,
     find_all,
@@ -19,15 +21,20 @@ from kgreason.utils.scatter import scatter_max
 from kgreason.utils.segments import paired_dot, sample_between, segment_log_softmax, segment_total
 from kgreason.utils.solver import minimise
 from kgreason.utils.tensor_bytes import tensor_bytes
+from kgreason.utils.threads import in_threads
 
 __all__ = [
     "Options",
     "ShrinkingAdagrad",
+    "bf16_products",
+    "distinct_rows",
     "dropout_mask",
     "fair_share",
     "find",
     "find_all",
     "group_rows",
+    "in_threads",
+    "memory",
     "minimise",
     "offsets",
     "paired_dot",
@@ -40,6 +47,7 @@ __all__ = [
     "segment_log_softmax",
     "segment_sum",
     "segment_total",
+    "sparse_rows",
     "spread_sample",
     "take",
     "tensor_bytes",

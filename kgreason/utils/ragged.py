@@ -81,6 +81,11 @@ def group_rows(columns: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     return order[is_first], torch.empty_like(order).scatter_(0, order, is_first.cumsum(0) - 1)
 
 
+def distinct_rows(table: Tensor) -> Tensor:
+    """`table.unique(dim=0)` for non-negative integers `[n, k]`, with no tensor for each row."""
+    return table[group_rows(table.unbind(1))[0]]
+
+
 def fair_share(demand: Tensor, group: Tensor, num_groups: int, budget: int) -> Tensor:
     """Cuts the largest demands first, until no group's total exceeds `budget`.
 

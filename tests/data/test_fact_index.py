@@ -1,16 +1,16 @@
 import pytest
 import torch
 
-from kgreason.data import FactIndex, fact_index
+from kgreason.data import FactIndex
 from tests.oracles import all_queries, random_graph
 
 
-@pytest.mark.parametrize("offset_table", [0, 2**23])
+@pytest.mark.parametrize("offset_table", [False, True])
 @pytest.mark.parametrize("seed", range(6))
-def test_look_ups_with_hidden_facts_equal_a_scan(seed, offset_table, monkeypatch):
-    monkeypatch.setattr(fact_index, "_MAX_OFFSET_TABLE", offset_table)
+def test_look_ups_with_hidden_facts_equal_a_scan(seed, offset_table):
     graph = random_graph(seed, facts=40)
     index, (source, rel) = FactIndex.from_graph(graph), all_queries(graph)
+    index.relptr = index.relptr if offset_table else None
     generator = torch.Generator().manual_seed(seed)
     hide = torch.randint(-1, graph.num_edges, (len(rel), 1 + 3 * seed), generator=generator)
     edges = {}

@@ -9,7 +9,6 @@ import torch
 
 import kgreason
 from kgreason.datasets import generate_family
-from kgreason.mining import walks
 from kgreason.pipeline import mine
 from kgreason.training.state import TrainingState
 from kgreason.utils import processes
@@ -62,7 +61,6 @@ def die_in_the_fourth_epoch():
 if __name__ == "__main__":
     stage, folder = sys.argv[1], Path(sys.argv[2])
     if stage == "first":
-        walks._PATHS_AT_ONCE = 2**10  # So that both processes get chunks.
         found = measure()
         torch.save(found, folder / f"{processes.rank()}.pt")
         train(folder / "unbroken")

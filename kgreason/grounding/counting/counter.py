@@ -1,8 +1,6 @@
 """Runs a plan over the evidence, by loops on a CPU and by joins elsewhere."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -14,9 +12,13 @@ from kgreason.grounding.counting.joins import Joins
 from kgreason.grounding.counting.loops import count_queries, strongest_walk
 from kgreason.grounding.counting.plan import Plan
 from kgreason.grounding.counting.scratch import ANSWERS, ENTRIES, scratch_for
+from kgreason.utils import in_threads, memory
 
 _QUERIES_OF_A_TASK = 16
 _QUERIES_OF_A_JOIN = 128
+_QUERIES_TO_MEASURE = 128
+# With the copies and the gradients that a model makes of them.
+_BYTES_OF_AN_ENTRY, _BYTES_OF_AN_ANSWER = 40, 160
 
 
 class Counter:
@@ -37,24 +39,24 @@ class Counter:
         """The counts of `head`, `rel` `[batch]`; `hide` is `[batch]` or `[batch, k]` fact ids."""
         if head.device.type != "cpu" or len(head) == 0:
             return self.by_joins(head, rel, hide)
-        queries, threads = _rows(head, rel, hide).numpy(), torch.get_num_threads()
-        limits = np.full(queries.shape[1], self.index.num_facts)
-        limits[:2] = self.index.num_entities, 2 * self.index.num_relations
-        if (queries[:, :2] < 0).any() or (queries >= limits).any():  # Compiled loops do not check.
-            raise IndexError("a query has an id that the graph lacks")
+        queries = self.index.query_rows(head, rel, hide).numpy()
         starts = range(0, len(queries), _QUERIES_OF_A_TASK)
-        run = _pool(threads, os.getpid()).map if min(threads, len(starts)) > 1 else map
-        tasks = run(lambda start: self._by_loops(queries, start), starts)
+        tasks = in_threads(lambda start: self._by_loops(queries, start), starts)
         return Counts.join([part for parts in tasks for part in parts])
 
     def by_joins(self, head: Tensor, rel: Tensor, hide: Tensor | None = None) -> Counts:
         """The same counts in another order, with no compiled code."""
-        parts = []
-        for number, rows in enumerate(_rows(head, rel, hide).split(_QUERIES_OF_A_JOIN)):
+        queries, parts = self.index.query_rows(head, rel, hide), []
+        size = self.queries_at_once(min(len(head), _QUERIES_OF_A_JOIN))
+        for number, rows in enumerate(queries.split(size)):
             own = rows[:, 0].contiguous(), rows[:, 1].contiguous(), rows[:, 2:]
             parts.append(self._joins.count(*own, self.passage, self.limit))
-            parts[-1].query.add_(number * _QUERIES_OF_A_JOIN)
+            parts[-1].query.add_(number * size)
         return Counts.join(parts)
+
+    def queries_at_once(self, most: int) -> int:
+        """How many typical queries fit in the memory budget, up to `most`."""
+        return max(most, 1) if most <= 1 else memory.at_once(self._bytes_of_a_query, most)
 
     def strongest_walk(
         self, head: int, tail: int, path: list[int], hide: list[int]
@@ -67,6 +69,20 @@ class Counter:
     @cached_property
     def _joins(self) -> Joins:
         return Joins(self.index, self.graph, self.plan)
+
+    @cached_property
+    def _bytes_of_a_query(self) -> float:
+        """The mean over the queries of some facts, all through the graph."""
+        index = self.index
+        edge = slice(None, None, 2 * index.num_facts // _QUERIES_TO_MEASURE + 1)
+        asked = index.target[edge], index.inverse(index.rel[edge]), index.fact[edge]
+        queries = index.query_rows(*asked).cpu().numpy()
+        total = sum(
+            len(part.use) * _BYTES_OF_AN_ENTRY + len(part.query) * _BYTES_OF_AN_ANSWER
+            for start in range(0, len(queries), _QUERIES_OF_A_TASK)
+            for part in self._by_loops(queries, start)
+        )
+        return 1 + total / max(len(queries), 1)
 
     def _by_loops(self, queries: Ints, start: int) -> list[Counts]:
         parts, end = [], min(start + _QUERIES_OF_A_TASK, len(queries))
@@ -85,13 +101,3 @@ class Counter:
             parts.append(Counts._make([*map(torch.from_numpy, columns), evidence]))
             start, scratch = start + done, scratch_for(self.graph, larger=done == 0)
         return parts
-
-
-def _rows(head: Tensor, rel: Tensor, hide: Tensor | None) -> Tensor:
-    return torch.column_stack([head, rel, torch.full_like(head, -1) if hide is None else hide])
-
-
-@cache
-def _pool(threads: int, process: int) -> ThreadPoolExecutor:
-    """Lasting threads keep their scratch. A forked `process` has none of its parent's."""
-    return ThreadPoolExecutor(threads)

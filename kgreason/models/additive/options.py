@@ -43,13 +43,15 @@ def fitted_to(
     A dense graph then tells many groundings from few, and a sparse one learns faster.
     `is_chain` `[rules]` says whose evidence counts.
     """
-    index = counter.index
+    index, size = counter.index, counter.queries_at_once(len(sample.head))
     counter.passage = _MILDEST_DISCOUNT * max(2 * index.num_facts / index.num_entities, 1)
     for _ in range(12):
-        counts = counter(sample.head, sample.rel, sample.hide)
-        right = counts.reach(sample.tail)
-        chained = is_chain[counts.use[right] // 2]
-        evidence = float(counts.evidence[right][chained].sum()) / max(len(sample.head), 1)
+        evidence = 0.0
+        for head, rel, tail, hide in zip(*(column.split(size) for column in sample), strict=True):
+            counts = counter(head, rel, hide)
+            right = counts.reach(tail)
+            evidence += float(counts.evidence[right][is_chain[counts.use[right] // 2]].sum())
+        evidence /= max(len(sample.head), 1)
         if evidence <= _MOST_EVIDENCE:
             break
         counter.passage /= 2

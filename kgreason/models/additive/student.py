@@ -18,7 +18,7 @@ from kgreason.models.additive.options import AdditiveOptions, fitted_to
 from kgreason.models.additive.proofs import read_proofs
 from kgreason.models.base import LinkPredictor, distinct_queries, sparse_scores
 from kgreason.models.teacher import Teacher
-from kgreason.utils import ShrinkingAdagrad, scatter_max, segment_sum, take
+from kgreason.utils import ShrinkingAdagrad, scatter_max, segment_sum, sparse_rows, take
 
 _QUERIES_AT_ONCE = 128
 # A rule with constants has little evidence to multiply, so it learns faster: by this factor if
@@ -117,11 +117,15 @@ class AdditiveStudent(LinkPredictor):
             return queries
         return queries.select(torch.cat([facts, facts + self.graph.num_edges]))
 
+    def queries_in_a_pass(self) -> int:
+        return self.counter.queries_at_once(self.options.batch_size)
+
     def loss(self, batch: Queries) -> Tensor:
         """The cross-entropy over all new answers, where one that no rule reaches scores 0."""
         counts, size = self.counter(batch.head, batch.rel, batch.hide), len(batch.head)
         query, rel = counts.query, batch.rel[counts.query]
-        scores = counts.totals(self._weights().flatten(0, 1)) + self.lead(counts)[1][:, None]
+        rules, firing = counts.compacted(self.rules.size)
+        scores = firing.totals(self._weights(rules).flatten(0, 1)) + self.lead(counts)[1][:, None]
         scores = scores + self.context(self.index, query, counts.entity, batch.rel, batch.hide)
         target = (counts.entity == batch.tail[query]).float()
         if share := self.options.teacher_share:
@@ -150,8 +154,10 @@ class AdditiveStudent(LinkPredictor):
     @torch.no_grad()
     def predict(self, head: Tensor, rel: Tensor, hide: Tensor | None = None) -> Tensor:
         parts = []
-        for start, counts, score, proved in self._scored(head, rel, hide):
-            parts.append(take(proved.nonzero()[:, 0], counts.query + start, counts.entity, score))
+        for rows, counts, score, proved in self._scored(head, rel, hide):
+            parts.append(
+                take(proved.nonzero()[:, 0], counts.query + rows.start, counts.entity, score)
+            )
         row, entity, score = map(torch.cat, zip(*parts, strict=True))
         return sparse_scores(row, entity, score, (len(head), self.graph.num_entities))
 
@@ -178,15 +184,15 @@ class AdditiveStudent(LinkPredictor):
             return proofs
         first, query = distinct_queries(head, rel, hide)
         own = None if hide is None else hide[first]
-        for start, counts, _, proved in self._scored(head[first], rel[first], own):
-            rows = ((query >= start) & (query < start + _QUERIES_AT_ONCE)).nonzero()[:, 0]
+        for chunk, counts, _, proved in self._scored(head[first], rel[first], own):
+            rows = ((query >= chunk.start) & (query < chunk.stop)).nonzero()[:, 0]
             hidden = torch.full_like(rows, -1) if hide is None else hide[rows]
             asked = Queries(head[rows], rel[rows], tail[rows], hidden)
             weight = self._inference_table()[:, 0]
             found = read_proofs(
                 *(self.graph, self.rules, self.counter, weight, self.lead, counts, proved),
                 asked=asked,
-                query=query[rows] - start,
+                query=query[rows] - chunk.start,
                 top=top,
             )
             contexts = self.context.proofs(self.graph, self.index, asked, int(self.among_strangers))
@@ -223,9 +229,11 @@ class AdditiveStudent(LinkPredictor):
         self.index, self.types = FactIndex.from_graph(self.graph), TypeFilter(self.graph)
         self.counter = Counter(self.index, plan, self.options.passage or 1, self.options.limit)
 
-    def _weights(self) -> Tensor:
-        """`[rules, sides, 2]`: the weights with constants, and those without."""
-        return (self.shared + self.by_side) * self.pace
+    def _weights(self, rules: Tensor | None = None) -> Tensor:
+        """`[n, sides, 2]`: the weights with constants and without, of `rules` `[n]` or all."""
+        tables = self.shared, self.by_side, self.pace
+        shared, by_side, pace = tables if rules is None else (sparse_rows(t, rules) for t in tables)
+        return (shared + by_side) * pace
 
     def _inference_table(self) -> Tensor:
         """`[uses, 2]`: the weight, and whether it is positive; kept until a weight changes."""
@@ -237,10 +245,11 @@ class AdditiveStudent(LinkPredictor):
 
     def _scored(
         self, head: Tensor, rel: Tensor, hide: Tensor | None
-    ) -> Iterator[tuple[int, Counts, Tensor, Tensor]]:
-        """Each chunk's first row, its counts, and their answers' scores and proved mask `[n]`."""
-        for start in range(0, max(len(head), 1), _QUERIES_AT_ONCE):
-            rows = slice(start, start + _QUERIES_AT_ONCE)
+    ) -> Iterator[tuple[slice, Counts, Tensor, Tensor]]:
+        """Each chunk's rows, its counts, and their answers' scores and proved mask `[n]`."""
+        size = self.counter.queries_at_once(min(len(head), _QUERIES_AT_ONCE))
+        for start in range(0, max(len(head), 1), size):
+            rows = slice(start, start + size)
             hidden = None if hide is None else hide[rows]
             counts = self.counter(head[rows], rel[rows], hidden)
             score, in_favour = counts.totals(self._inference_table()).unbind(1)
@@ -249,7 +258,7 @@ class AdditiveStudent(LinkPredictor):
             if self.types.active:
                 proved &= self.types.allows(rel[rows][counts.query], counts.entity)
             context = self.context(self.index, counts.query, counts.entity, rel[rows], hidden)
-            yield start, counts, score + context[:, int(self.among_strangers)], proved
+            yield rows, counts, score + context[:, int(self.among_strangers)], proved
 
 
 def _log_sum_exp(scores: Tensor, row: Tensor, zeros: Tensor) -> Tensor:

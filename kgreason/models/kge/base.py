@@ -1,6 +1,5 @@
 """The training recipe that all embedding models share."""
 
-import math
 from abc import abstractmethod
 from typing import Any, Literal
 
@@ -12,8 +11,9 @@ from torch.nn.functional import cross_entropy, embedding, softplus
 from kgreason.data import KnowledgeGraph, Queries
 from kgreason.errors import InputError
 from kgreason.models.base import MAX_DRAWS, MAX_WIDTH, TrainingOptions
+from kgreason.models.kge.sampled_softmax import sampled_softmax
 from kgreason.models.teacher import Teacher
-from kgreason.utils import group_rows
+from kgreason.utils import bf16_products, group_rows
 
 
 class EmbeddingOptions(TrainingOptions):
@@ -26,6 +26,8 @@ class EmbeddingOptions(TrainingOptions):
         objective: softmax cross-entropy, or the logistic loss on a few corruptions of each fact.
         negatives: wrong answers drawn for a batch (softmax) or for each fact (logistic). With
             None, the softmax runs over all entities.
+        mixed_precision: train with bf16 products where the hardware has them. That is the default
+            of the bilinear models alone, since a distance is a small difference of large products.
     """
 
     dim: int = Field(100, ge=1, le=MAX_WIDTH)
@@ -34,6 +36,7 @@ class EmbeddingOptions(TrainingOptions):
     objective: Literal["softmax", "logistic"] = "softmax"
     negatives: int | None = Field(None, ge=1, le=MAX_DRAWS)
     optimizer: Literal["adagrad", "adam"] = "adagrad"
+    mixed_precision: bool = False
 
 
 def is_sparse(graph: KnowledgeGraph) -> bool:
@@ -128,14 +131,14 @@ class EmbeddingModel(Teacher):
         if logistic:
             scores = self.readout(self.compose(query.repeat(1 + drawn // size, 1), rows[size:]))
             error = softplus(-scores[:size]).mean() + softplus(scores[size:]).mean()
-        elif drawn == 0:
-            error = cross_entropy(self.match(query, self.entity), batch.tail)
         else:
-            right = self.readout(self.compose(query, tail))
-            rivals = self.match(query, others).masked_fill(wrong == batch.tail[:, None], -1e30)
-            # Each draw stands for its share of all entities.
-            rivals = rivals.logsumexp(dim=1) + math.log(self.graph.num_entities / drawn)
-            error = softplus(rivals - right).mean()
+            with bf16_products(self.device, options.mixed_precision):
+                scores = self.match(query, others if drawn else self.entity).float()
+            if drawn:
+                right = self.readout(self.compose(query, tail))
+                error = sampled_softmax(right, scores, batch.tail, wrong, self.graph.num_entities)
+            else:
+                error = cross_entropy(scores, batch.tail)
         if options.relation_prediction:
             error = error + options.relation_prediction * self.relation_loss(head, batch.rel, tail)
         return error + options.regularization * self.penalty(head, rel, tail) / size

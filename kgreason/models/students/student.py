@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from kgreason.data import GroundedNetwork, KnowledgeGraph, Queries
 from kgreason.errors import InputError
-from kgreason.grounding import Grounder, runnable_rules
+from kgreason.grounding import BYTES_OF_A_ROW, Grounder, runnable_rules
 from kgreason.logic import Proof, Rule
 from kgreason.models.base import (
     MAX_WIDTH,
@@ -26,7 +26,7 @@ from kgreason.models.students.guesses import Guesses
 from kgreason.models.students.proofs import ProofReader
 from kgreason.models.teacher import Teacher
 from kgreason.nn import GatedConv, Hop, RuleConv, TNormName
-from kgreason.utils import scatter_max, segment_sum
+from kgreason.utils import memory, scatter_max, segment_sum
 
 logger = logging.getLogger(__name__)
 
@@ -253,7 +253,7 @@ class Student(LinkPredictor):
             hide,
             assume=self._assume if self.options.assume else None,
             merge=not (every_proof or wide),
-            max_rows=2**19 if wide else 2**20,
+            max_rows=memory.at_once(BYTES_OF_A_ROW * (2 if wide else 1)),
         ):
             if not self._reported_truncation and network.truncated.any():
                 self._reported_truncation = True

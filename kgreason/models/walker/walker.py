@@ -21,7 +21,7 @@ from kgreason.models.walker.policy import Policy
 from kgreason.models.walker.proofs import best_paths, path_proofs, paths_of
 from kgreason.models.walker.rewards import Reward, SoftReward, binary_reward
 from kgreason.models.walker.rollout import NOTHING, Rollouts, replay, roll_out
-from kgreason.utils import group_rows
+from kgreason.utils import bf16_products, group_rows
 
 _WALKS_AT_ONCE = 2**11
 # W_r and W_e learn from this many of a batch's paths.
@@ -90,9 +90,7 @@ class Walker(LinkPredictor):
 
     def loss(self, batch: Queries) -> Tensor:
         options, device = self.options, self.device
-        with torch.autocast(
-            device.type, torch.bfloat16, options.mixed_precision and _has_bf16(device)
-        ):
+        with bf16_products(device, options.mixed_precision):
             graph = self._environment(batch.head, batch.rel, batch.hide)
             walks = roll_out(
                 self.policy,
@@ -214,9 +212,3 @@ class Walker(LinkPredictor):
             for table in (source.entity, source.relation)
         )
         return entity, relation
-
-
-def _has_bf16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)

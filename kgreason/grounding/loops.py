@@ -1,0 +1,180 @@
+"""Grounding from facts alone, by compiled loops on a CPU. `search.py` does all else, anywhere.
+
+The matches of a query come in the order in which `Search` finds them, so ties fall alike.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numba import njit
+from torch import Tensor
+
+from kgreason.data import FactIndex, Ints, TypeFilter
+from kgreason.grounding.search import Matches
+from kgreason.grounding.trie import PlanTrie
+
+_UNSEEN, _CLOSED = 0, -1
+
+
+class _Edges(NamedTuple):
+    """As in `FactIndex`; `relptr` is empty if the index has none."""
+
+    rowptr: Ints
+    relptr: Ints
+    rel: Ints
+    target: Ints
+    fact: Ints
+
+
+class _Trie(NamedTuple):
+    rel: Ints
+    source: Ints
+    target: Ints
+    distinct: Ints
+    child_ptr: Ints
+    child: Ints
+    plan_ptr: Ints
+    rule: Ints
+    answer: Ints
+    step_of_atom: Ints
+
+
+def match_facts(
+    index: FactIndex, trie: PlanTrie, types: TypeFilter, queries: Tensor, budget: int, rows: int
+) -> tuple[int, Matches]:
+    """How many of the first queries are within `budget` and fit in `rows`, and their matches.
+
+    Args:
+        trie: has no scans, and no entities to avoid.
+        queries: `[batch, 2 + k]`, as `FactIndex.query_rows` gives them.
+    """
+    edges = _Edges(*(_array(getattr(index, name)) for name in _Edges._fields))
+    steps = _Trie(*(_array(getattr(trie, name)) for name in _Trie._fields))
+    goal, node = trie.roots(queries[:, 0], queries[:, 1])
+    roots = np.searchsorted(goal.numpy(), np.arange(len(queries) + 1)), node.numpy()
+    kinds = types.allowed.numpy(), types.entity_type.numpy()
+    # Untouched rows take no memory.
+    frontier = np.empty((2, max(min(budget, rows), 2), 2 + 2 * trie.height), np.int64)
+    found = np.empty((4, rows), np.int64), np.empty((rows, trie.width), np.int64)
+    done, answers, size = _match(
+        edges, steps, *roots, *kinds, queries.numpy(), budget, frontier, *found
+    )
+    (goal, entity, rule, answer), body = map(torch.from_numpy, found)
+    return done, Matches(goal[:answers], entity[:answers], rule[:size], answer[:size], body[:size])
+
+
+def _array(tensor: Tensor | None) -> Ints:
+    return np.empty(0, np.int64) if tensor is None else tensor.numpy()
+
+
+@njit(cache=True, nogil=True)
+def _match(
+    edges: _Edges,
+    trie: _Trie,
+    root_ptr: Ints,
+    root: Ints,
+    allowed: Ints,
+    kind: Ints,
+    queries: Ints,
+    budget: int,
+    frontier: Ints,
+    columns: Ints,
+    body: Ints,
+) -> tuple[int, int, int]:
+    """Fills `columns` and `body` with `Matches`; returns the queries, answers and rows done.
+
+    A row of `frontier` has a node and the query's entity, then each step's fact and entity.
+    """
+    rowptr, relptr, rel_of, target, fact = edges
+    step_rel, source, wanted, distinct, child_ptr, child, plan_ptr, rule_of, ends_in, step_of = trie
+    goal, entity, rule, answer = columns[0], columns[1], columns[2], columns[3]
+    directed, slot = len(allowed), np.zeros(len(kind), np.int32)
+    match, answers, size = np.empty(frontier.shape[2], np.int64), 0, 0
+
+    def run_of(here: int, rel: int) -> tuple[int, int]:
+        if len(relptr):
+            return relptr[here * directed + rel], relptr[here * directed + rel + 1]
+        start, own = rowptr[here], rel_of[rowptr[here] : rowptr[here + 1]]
+        return start + np.searchsorted(own, rel), start + np.searchsorted(own, rel + 1)
+
+    def is_hidden(query: int, edge: int) -> bool:
+        hidden = False
+        for column in range(2, queries.shape[1]):
+            hidden |= queries[query, column] == fact[edge]
+        return hidden
+
+    for query in range(len(queries)):
+        head, asked, first_answer, first_row = queries[query, 0], queries[query, 1], answers, size
+        well_typed = allowed[(asked + directed // 2) % directed, kind[head]]
+        known = run_of(head, asked)
+        for edge in range(known[0], known[1]):
+            slot[target[edge]] = _UNSEEN if is_hidden(query, edge) else _CLOSED
+        count, depth = root_ptr[query + 1] - root_ptr[query], 0
+        for row in range(count):
+            frontier[0, row, 0], frontier[0, row, 1] = root[root_ptr[query] + row], head
+        while count:
+            now, onward, joins, matches, width = depth % 2, 0, 0, 0, 2 + 2 * depth
+            for row in range(count):
+                for column in range(width):
+                    match[column] = frontier[now, row, column]
+                joins += child_ptr[match[0] + 1] - child_ptr[match[0]]
+                for position in range(child_ptr[match[0]], child_ptr[match[0] + 1]):
+                    node = child[position]
+                    start, end = run_of(_resolve(source[node], match), step_rel[node])
+                    if wanted[node] != -1:
+                        to = _resolve(wanted[node], match)
+                        start += np.searchsorted(target[start:end], to)
+                        end = start + (start < end and target[start] == to)
+                    plans = plan_ptr[node + 1] - plan_ptr[node]
+                    goes_on = child_ptr[node] < child_ptr[node + 1]
+                    if size + plans * (end - start) > len(rule) or (
+                        goes_on and onward + end - start > frontier.shape[1]
+                    ):
+                        return query, first_answer, first_row
+                    for edge in range(start, end):
+                        if is_hidden(query, edge):
+                            continue
+                        matches += 1
+                        repeats = False
+                        for earlier in range(depth + 1):
+                            repeats |= match[1 + 2 * earlier] == target[edge]
+                        if repeats and distinct[node]:
+                            continue
+                        match[width], match[width + 1] = fact[edge], target[edge]
+                        if goes_on:
+                            frontier[1 - now, onward, 0] = node
+                            for column in range(1, width + 2):
+                                frontier[1 - now, onward, column] = match[column]
+                            onward += 1
+                        for plan in range(plan_ptr[node], plan_ptr[node + 1]):
+                            to = _resolve(ends_in[plan], match)
+                            if slot[to] == _CLOSED or not (well_typed and allowed[asked, kind[to]]):
+                                continue
+                            if slot[to] == _UNSEEN:
+                                slot[to], entity[answers] = 1, to
+                                answers += 1
+                            rule[size], answer[size] = rule_of[plan], to
+                            for atom in range(body.shape[1]):
+                                step = step_of[plan, atom]
+                                body[size, atom] = match[2 + 2 * step] if step >= 0 else -1
+                            size += 1
+                if max(joins, matches) > budget:
+                    return query, first_answer, first_row
+            count, depth = onward, depth + 1
+
+        entity[first_answer:answers].sort()
+        for number in range(first_answer, answers):
+            goal[number], slot[entity[number]] = query, number
+        for row in range(first_row, size):
+            answer[row] = slot[answer[row]]
+        for number in range(first_answer, answers):
+            slot[entity[number]] = _UNSEEN
+        for edge in range(known[0], known[1]):
+            slot[target[edge]] = _UNSEEN
+    return len(queries), answers, size
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _resolve(operand: int, match: Ints) -> int:
+    return match[1 + 2 * operand] if operand >= 0 else -2 - operand

@@ -1,0 +1,36 @@
+"""The memory that a stage may use for its work, beside the graph and the model."""
+
+import math
+
+from kgreason.errors import InputError
+
+DEFAULT_GIB = 1.0
+_LEAST_GIB = 2**-10
+# Larger blocks of scores are no faster on a CPU, and a few queries at a time are far slower.
+_BEST_SCORES, _FEWEST_QUERIES, _MOST_QUERIES = 2**23, 64, 512
+# A score, a teacher's score beside it, and the masks and copies made of them.
+_BYTES_OF_A_SCORE = 16
+
+_budget = DEFAULT_GIB
+
+
+def set_memory_budget(gib: float = DEFAULT_GIB) -> None:
+    """Sets this process's working memory, on any device. It decides how much is done at once.
+
+    The graph, its indexes and the model are not part of it, and at least one query always runs.
+    """
+    global _budget
+    if not _LEAST_GIB <= gib < math.inf:
+        raise InputError(f"the memory budget is a number of GiB, at least 0.001; not {gib}")
+    _budget = gib
+
+
+def at_once(bytes_each: float, most: float = math.inf) -> int:
+    """How many things fit in the budget: at least one, and at most `most`."""
+    return int(max(1, min(_budget * 2**30 // bytes_each, most)))
+
+
+def queries_at_once(num_entities: int) -> int:
+    """The size of a batch in which each query may score every entity."""
+    best = min(max(_BEST_SCORES // num_entities, _FEWEST_QUERIES), _MOST_QUERIES)
+    return at_once(_BYTES_OF_A_SCORE * num_entities, best)
