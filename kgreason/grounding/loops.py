@@ -11,6 +11,7 @@ from numba import njit
 from torch import Tensor
 
 from kgreason.data import FactIndex, Ints, TypeFilter
+from kgreason.grounding.plan import FREE
 from kgreason.grounding.search import Matches
 from kgreason.grounding.trie import PlanTrie
 
@@ -85,6 +86,7 @@ def _match(
     """Fills `columns` and `body` with `Matches`; returns the queries, answers and rows done.
 
     A row of `frontier` has a node and the query's entity, then each step's fact and entity.
+    It is one long function, since Numba counts references to each array that a call passes.
     """
     rowptr, relptr, rel_of, target, fact = edges
     step_rel, source, wanted, distinct, child_ptr, child, plan_ptr, rule_of, ends_in, step_of = trie
@@ -92,24 +94,12 @@ def _match(
     directed, slot = len(allowed), np.zeros(len(kind), np.int32)
     match, answers, size = np.empty(frontier.shape[2], np.int64), 0, 0
 
-    def run_of(here: int, rel: int) -> tuple[int, int]:
-        if len(relptr):
-            return relptr[here * directed + rel], relptr[here * directed + rel + 1]
-        start, own = rowptr[here], rel_of[rowptr[here] : rowptr[here + 1]]
-        return start + np.searchsorted(own, rel), start + np.searchsorted(own, rel + 1)
-
-    def is_hidden(query: int, edge: int) -> bool:
-        hidden = False
-        for column in range(2, queries.shape[1]):
-            hidden |= queries[query, column] == fact[edge]
-        return hidden
-
     for query in range(len(queries)):
         head, asked, first_answer, first_row = queries[query, 0], queries[query, 1], answers, size
         well_typed = allowed[(asked + directed // 2) % directed, kind[head]]
-        known = run_of(head, asked)
+        known, hidden = _narrowed(rel_of, rowptr[head], rowptr[head + 1], asked), queries[query, 2:]
         for edge in range(known[0], known[1]):
-            slot[target[edge]] = _UNSEEN if is_hidden(query, edge) else _CLOSED
+            slot[target[edge]] = _UNSEEN if fact[edge] in hidden else _CLOSED
         count, depth = root_ptr[query + 1] - root_ptr[query], 0
         for row in range(count):
             frontier[0, row, 0], frontier[0, row, 1] = root[root_ptr[query] + row], head
@@ -121,11 +111,18 @@ def _match(
                 joins += child_ptr[match[0] + 1] - child_ptr[match[0]]
                 for position in range(child_ptr[match[0]], child_ptr[match[0] + 1]):
                     node = child[position]
-                    start, end = run_of(_resolve(source[node], match), step_rel[node])
-                    if wanted[node] != -1:
-                        to = _resolve(wanted[node], match)
-                        start += np.searchsorted(target[start:end], to)
-                        end = start + (start < end and target[start] == to)
+                    origin, check = source[node], wanted[node]
+                    here = match[1 + 2 * origin] if origin >= 0 else -2 - origin
+                    if len(relptr):
+                        run = here * directed + step_rel[node]
+                        start, end = relptr[run], relptr[run + 1]
+                    else:
+                        start, end = _narrowed(
+                            rel_of, rowptr[here], rowptr[here + 1], step_rel[node]
+                        )
+                    if check != FREE:
+                        only = match[1 + 2 * check] if check >= 0 else -2 - check
+                        start, end = _narrowed(target, start, end, only)
                     plans = plan_ptr[node + 1] - plan_ptr[node]
                     goes_on = child_ptr[node] < child_ptr[node + 1]
                     if size + plans * (end - start) > len(rule) or (
@@ -133,7 +130,10 @@ def _match(
                     ):
                         return query, first_answer, first_row
                     for edge in range(start, end):
-                        if is_hidden(query, edge):
+                        is_hidden = False
+                        for column in range(len(hidden)):
+                            is_hidden |= hidden[column] == fact[edge]
+                        if is_hidden:
                             continue
                         matches += 1
                         repeats = False
@@ -148,7 +148,8 @@ def _match(
                                 frontier[1 - now, onward, column] = match[column]
                             onward += 1
                         for plan in range(plan_ptr[node], plan_ptr[node + 1]):
-                            to = _resolve(ends_in[plan], match)
+                            last = ends_in[plan]
+                            to = match[1 + 2 * last] if last >= 0 else -2 - last
                             if slot[to] == _CLOSED or not (well_typed and allowed[asked, kind[to]]):
                                 continue
                             if slot[to] == _UNSEEN:
@@ -175,6 +176,8 @@ def _match(
     return len(queries), answers, size
 
 
-@njit(cache=True, nogil=True, inline="always")
-def _resolve(operand: int, match: Ints) -> int:
-    return match[1 + 2 * operand] if operand >= 0 else -2 - operand
+@njit(cache=True, nogil=True)
+def _narrowed(values: Ints, start: int, end: int, wanted: int) -> tuple[int, int]:
+    """Where the sorted `values[start:end]` equal `wanted`."""
+    own = values[start:end]
+    return start + np.searchsorted(own, wanted), start + np.searchsorted(own, wanted + 1)
