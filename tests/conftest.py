@@ -74,3 +74,9 @@ def workspace(tmp_path, monkeypatch, family, quick, write_facts):
     lines = [f"{part}.{key} = {value}" for part in quick for key, value in quick[part].items()]
     (tmp_path / "quick.toml").write_text("\n".join(lines))
     return tmp_path
+
+
+@pytest.fixture
+def memory_budget():
+    yield kgreason.set_memory_budget
+    kgreason.set_memory_budget()

@@ -14,6 +14,7 @@ from kgreason.cli.arguments import (
     Device,
     Folder,
     Json,
+    Memory,
     OtherGraph,
     Proofs,
     Sheet,
@@ -49,6 +50,7 @@ def predict(
     delimiter: Delimiter = None,
     sheet: Sheet = None,
     device: Device = None,
+    memory: Memory = None,
     as_json: Json = False,
 ) -> None:
     """Print ranked new answers with their proofs."""
@@ -112,6 +114,7 @@ def evaluate(
     delimiter: Delimiter = None,
     sheet: Sheet = None,
     device: Device = None,
+    memory: Memory = None,
     as_json: Json = False,
 ) -> None:
     """Print the metrics on held-out triples."""

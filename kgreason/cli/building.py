@@ -17,6 +17,7 @@ from kgreason.cli.arguments import (
     Graph,
     Json,
     Labels,
+    Memory,
     Seed,
     Sheet,
     TailOnly,
@@ -32,6 +33,7 @@ def demo(
     out: Annotated[Path | None, Option(metavar="DIR", help="Also save the reasoner.")] = None,
     seed: Seed = None,
     device: Device = None,
+    memory: Memory = None,
 ) -> None:
     """Run the whole job on a generated family graph, with no download."""
     from kgreason import pipeline
@@ -73,6 +75,7 @@ def fit(
     ] = None,
     seed: Seed = None,
     device: Device = None,
+    memory: Memory = None,
     config: Config = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the checkpoints in DIR.")] = False,
     columns: Columns = None,
@@ -138,6 +141,7 @@ def mine(
     ] = None,
     seed: Seed = None,
     device: Device = None,
+    memory: Memory = None,
     config: Config = None,
     columns: Columns = None,
     delimiter: Delimiter = None,

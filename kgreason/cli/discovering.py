@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from kgreason.cli import text
-from kgreason.cli.arguments import Device, Folder, Json, Proofs, open_reasoner
+from kgreason.cli.arguments import Device, Folder, Json, Memory, Proofs, open_reasoner
+from kgreason.defaults import SUGGESTION_BUDGET
 from kgreason.errors import InputError
 
 if TYPE_CHECKING:
@@ -43,8 +44,9 @@ def suggest(
     form: Form = None,
     out: Out = None,
     force: Force = False,
-    budget: Budget = 500_000,
+    budget: Budget = SUGGESTION_BUDGET,
     device: Device = None,
+    memory: Memory = None,
     as_json: Json = False,
 ) -> None:
     """List the most probable missing facts, with their proofs."""
@@ -62,6 +64,7 @@ def audit(
     out: Out = None,
     force: Force = False,
     device: Device = None,
+    memory: Memory = None,
     as_json: Json = False,
 ) -> None:
     """List the facts that the rest of the graph supports least or contradicts most."""
@@ -77,15 +80,12 @@ def _format(form: Format | None, as_json: bool, out: Path | None, force: bool) -
     form = Format.json if as_json else form
     if out is None:
         return form or Format.table
-    from kgreason.io.atomic import check_writable
+    from kgreason.io.atomic import check_output
 
     # A list of facts may have a colleague's notes in it by now, or be the graph itself.
     if out.is_file() and not force:
         raise InputError(f"{out} exists; name another file, or replace it with --force")
-    if out.is_dir():
-        raise InputError(f"{out}: this is a folder; name a file")
-    if not out.exists():
-        check_writable(out.parent, out)
+    check_output(out)
     suffixes = {".txt": "table", ".csv": "csv", ".json": "json", ".jsonl": "json", ".nt": "nt"}
     if form is None and out.suffix.lower() not in suffixes:
         raise InputError(f"{out}: end the name in {', '.join(suffixes)}, or give --format")

@@ -6,8 +6,9 @@ from typing import Annotated
 from typer import Option
 
 from kgreason.cli import text
-from kgreason.cli.arguments import Device, Folder, open_reasoner
+from kgreason.cli.arguments import Device, Folder, Memory, open_reasoner
 from kgreason.cli.discovering import Budget
+from kgreason.defaults import SUGGESTION_BUDGET
 
 
 def report(
@@ -19,8 +20,9 @@ def report(
         str | None, Option(metavar="TEXT", help="The page's heading.  [default: DIR's name]")
     ] = None,
     top: Annotated[int, Option(metavar="K", min=1, help="How many suggestions to draw.")] = 20,
-    budget: Budget = 500_000,
+    budget: Budget = SUGGESTION_BUDGET,
     device: Device = None,
+    memory: Memory = None,
 ) -> None:
     """Write one offline HTML page: suggestions with drawn proofs, metrics and rules."""
     from kgreason import viz

@@ -1,8 +1,9 @@
 """The graph, its index, and the network that rules make of it."""
 
 from kgreason.data.adjacency import Adjacency, Floats, Ints
+from kgreason.data.encoding import NamedTriple
 from kgreason.data.fact_index import FactIndex, Span
-from kgreason.data.graph import KnowledgeGraph, NamedTriple
+from kgreason.data.graph import KnowledgeGraph
 from kgreason.data.growth import grow
 from kgreason.data.network import GroundedNetwork
 from kgreason.data.queries import Queries

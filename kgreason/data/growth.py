@@ -5,7 +5,8 @@ from collections.abc import Collection
 import torch
 from torch import Tensor
 
-from kgreason.data.graph import KnowledgeGraph, NamedTriple
+from kgreason.data.encoding import NamedTriple
+from kgreason.data.graph import KnowledgeGraph
 from kgreason.errors import unknown_name
 
 

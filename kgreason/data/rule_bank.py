@@ -45,6 +45,21 @@ class RuleBank(NamedTuple):
     support: Tensor
     confidence: Tensor
 
+    @classmethod
+    def on_all_sides(
+        cls,
+        head: Tensor,
+        body: Tensor,
+        answer: Tensor,
+        end: Tensor,
+        support: Tensor,
+        confidence: Tensor,
+    ) -> Self:
+        """The rules with these columns, each for both directions of query where it can be."""
+        # From its constant, a dangling atom would propose every entity that has the relation.
+        sides = torch.stack([head >= 0, (answer < 0) | (end >= 0)], dim=1)
+        return cls(head, body, answer, end, sides, support, confidence)
+
     @property
     def size(self) -> int:
         return len(self.head)
@@ -114,9 +129,8 @@ class RuleBank(NamedTuple):
         rows = [_row(rule, relations, entities) for rule in rules]
         table = graph.edge_index.new_tensor([row for row in rows if row]).view(-1, MAX_CHAIN + 3)
         head, answer, end = table[:, :3].T.contiguous()
-        sides = torch.stack([head >= 0, (answer < 0) | (end >= 0)], dim=1)
         others = [rule for rule, row in zip(rules, rows, strict=True) if not row]
-        bank = cls(head, table[:, 3:], answer, end, sides, head * 0, head * 0.0)
+        bank = cls.on_all_sides(head, table[:, 3:], answer, end, head * 0, head * 0.0)
         return cls.join([bank]), others
 
 

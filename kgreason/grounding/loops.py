@@ -180,4 +180,4 @@ def _match(
 def _narrowed(values: Ints, start: int, end: int, wanted: int) -> tuple[int, int]:
     """Where the sorted `values[start:end]` equal `wanted`."""
     own = values[start:end]
-    return start + np.searchsorted(own, wanted), start + np.searchsorted(own, wanted + 1)
+    return start + int(np.searchsorted(own, wanted)), start + int(np.searchsorted(own, wanted + 1))

@@ -34,6 +34,15 @@ def write_output(path: StrPath, content: bytes) -> None:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from error
 
 
+def check_output(path: StrPath, hint: str = "") -> bool:
+    """Raises `InputError` unless `write_output` can write `path`; says if content would be lost."""
+    if os.path.isdir(path):
+        raise InputError(f"{path}: this is a folder; name a file{hint}")
+    if os.path.isfile(path) or not os.path.exists(path):
+        check_writable(Path(os.path.realpath(path)).parent, path)
+    return os.path.isfile(path) and os.path.getsize(path) > 0
+
+
 def check_writable(folder: Path, subject: StrPath) -> None:
     """Raises `InputError`, about `subject`, unless `folder` can be written to or made."""
     existing = next(p for p in (folder, *folder.absolute().parents) if os.path.lexists(p))

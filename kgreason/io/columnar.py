@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from kgreason.data.graph import CodedTriples
+from kgreason.data.encoding import CodedTriples
 from kgreason.io.dialect import SPACE, Dialect
 from kgreason.io.limits import long_line
 from kgreason.io.table import Table

@@ -8,7 +8,7 @@ import networkx as nx
 from torch_geometric.data import Data, HeteroData
 
 from kgreason.data import KnowledgeGraph, NamedTriple
-from kgreason.data.graph import CodedTriples
+from kgreason.data.encoding import CodedTriples
 from kgreason.errors import InputError
 from kgreason.io.cells import value_name
 from kgreason.io.columns import ROLES, parse_choice

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kgreason.data import NamedTriple
-from kgreason.data.graph import CodedTriples
+from kgreason.data.encoding import CodedTriples
 from kgreason.errors import InputError
 from kgreason.io.limits import check_lines
 from kgreason.io.reading import Reading

@@ -9,7 +9,7 @@ import torch
 from torch_geometric.data import Data, HeteroData
 
 from kgreason.data import NamedTriple
-from kgreason.data.graph import CodedTriples
+from kgreason.data.encoding import CodedTriples
 from kgreason.errors import InputError
 from kgreason.io.cells import value_name
 from kgreason.io.reading import Reading

@@ -14,7 +14,7 @@ from xml.etree import ElementTree
 from xml.parsers import expat
 
 from kgreason.data import NamedTriple
-from kgreason.data.graph import CodedTriples
+from kgreason.data.encoding import CodedTriples
 from kgreason.errors import InputError
 from kgreason.io.escapes import from_iri
 from kgreason.io.extras import import_extra

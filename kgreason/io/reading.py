@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from kgreason.data.graph import CodedTriples
+from kgreason.data.encoding import CodedTriples
 
 
 @dataclass(frozen=True)

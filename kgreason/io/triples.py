@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from kgreason.data import NamedTriple
-from kgreason.data.graph import CodedTriples
+from kgreason.data.encoding import CodedTriples
 from kgreason.errors import InputError
 from kgreason.io import workbook
 from kgreason.io.binary import StrPath, read_bytes

@@ -10,7 +10,7 @@ from itertools import chain, islice
 from typing import Any
 
 from kgreason.data import NamedTriple
-from kgreason.data.graph import CodedTriples
+from kgreason.data.encoding import CodedTriples
 from kgreason.errors import InputError, unknown_name
 from kgreason.io.cells import cell_name
 from kgreason.io.columns import ROLES, USAGE, Choice, is_header, parse_choice

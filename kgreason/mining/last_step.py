@@ -22,7 +22,8 @@ def count_last_step(graph: Adjacency, stem: Ints, visited: Ints) -> Ints:
     first_run, first_edge, run_rel, target, run_of = graph[:5]
     directed, entities = 2 * graph.num_relations, len(first_run) - 1
     support, pca = np.zeros((2, directed, directed), np.int64)
-    size, parts = np.zeros(directed, np.int64), [np.empty((0, 5), np.int64)]
+    size = np.zeros(directed, np.int64)
+    parts: list[Ints] = [np.empty((0, 5), np.int64)]
     # Linked lists: the source's edges by their target, and the stems' runs by their relation.
     latest_edge, earlier_edge = np.zeros(entities, np.int32), np.empty(len(target), np.int32)
     latest_step, rels = np.full(directed, -1), np.empty(directed, np.int64)

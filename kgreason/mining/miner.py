@@ -1,15 +1,16 @@
 """Mines chain rules and keeps the best for each relation."""
 
 import logging
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from kgreason.data import MAX_CHAIN, FactIndex, KnowledgeGraph
+from kgreason.data import FREE, MAX_CHAIN, FactIndex, KnowledgeGraph, RuleBank
 from kgreason.errors import InputError
-from kgreason.logic import Atom, Measures, Rule, Variable
+from kgreason.logic import Measures, Rule
 from kgreason.mining.confidence import DOUBT
 from kgreason.mining.counting import count_rules
 from kgreason.mining.walks import PathSample, walks_per_entity
@@ -129,22 +130,15 @@ def _candidates(index: FactIndex, length: int, settings: MiningOptions, seed: in
 
 
 def _named(found: _Candidates, graph: KnowledgeGraph) -> list[Rule]:
-    names = graph.relation_names
-    facts = graph.edge_type.bincount(minlength=len(names)).tolist()
-    x, y, *inner = map(Variable, "XYABCD")
-    rules = []
-    for head, body, support, std, pca, weight, sampled in zip(
-        *(column.tolist() for column in found), strict=True
-    ):
-        path = [rel for rel in body if rel >= 0]
-        stops = [x, *inner[: len(path) - 1], y]
-        atoms = tuple(
-            Atom(here, names[rel], there)
-            if rel < len(names)
-            else Atom(there, names[rel - len(names)], here)
-            for rel, here, there in zip(path, stops, stops[1:], strict=False)
+    free = torch.full_like(found.head, FREE)
+    bank = RuleBank.on_all_sides(found.head, found.body, free, free, found.support, found.weight)
+    facts = graph.edge_type.bincount(minlength=graph.num_relations)[found.head]
+    support = found.support.minimum(facts)  # An estimate can overshoot.
+    columns = support, support.double() / facts, found.std_confidence, found.pca_confidence
+    measures = map(Measures, *(column.tolist() for column in (*columns, found.sampled)))
+    return [
+        replace(rule, weight=weight, measures=own)
+        for rule, weight, own in zip(
+            bank.named(graph), found.weight.tolist(), measures, strict=True
         )
-        support = min(support, facts[head])  # An estimate can overshoot.
-        measures = Measures(support, support / facts[head], std, pca, sampled)
-        rules.append(Rule(Atom(x, names[head], y), atoms, weight, distinct=True, measures=measures))
-    return rules
+    ]

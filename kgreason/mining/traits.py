@@ -38,11 +38,9 @@ def mine_traits(graph: Adjacency, min_support: int, *, constants: bool) -> RuleB
     table = torch.from_numpy(np.concatenate([rows, _loops(graph, min_support)]))
     head, rel, answer, end_, counts = table.T.contiguous()
     body = torch.nn.functional.pad(rel[:, None], (0, MAX_CHAIN - 1), value=-1)
-    # From its constant, a dangling atom would propose every entity that has the relation.
-    sides = torch.stack([head >= 0, (answer == SELF) | (end_ >= 0)], dim=1)
     bodies = torch.from_numpy(everyone[np.concatenate([trait, runs + rel[len(trait) :].numpy()])])
     counts = counts.minimum(bodies)  # An estimate can overshoot.
-    return RuleBank(head, body, answer, end_, sides, counts, counts / (bodies + DOUBT))
+    return RuleBank.on_all_sides(head, body, answer, end_, counts, counts / (bodies + DOUBT))
 
 
 def _loops(graph: Adjacency, min_support: int) -> Ints:

@@ -1,6 +1,5 @@
 """A trained model with its names and its evidence."""
 
-import dataclasses
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -10,21 +9,15 @@ from typing import Literal
 import torch
 
 from kgreason.data import FactIndex, KnowledgeGraph, NamedTriple, Queries, TypeFilter
-from kgreason.datasets.family import FAMILY_RELATIONS
-from kgreason.datasets.kinship import planted_rules
+from kgreason.defaults import SUGGESTION_BUDGET
 from kgreason.discovery import Calibration, Reliability, audit_facts, reliability, suggest_facts
-from kgreason.errors import InputError, unknown_name
+from kgreason.errors import InputError
 from kgreason.evaluation import (
     FAITHFULNESS_FACTS,
-    Evaluator,
     Faithfulness,
-    HeldOutPrecision,
     Interpretability,
     Metrics,
     PathScorer,
-    PlantedRules,
-    faithfulness,
-    interpretability,
 )
 from kgreason.io import NamedQuery, ReadOptions, read_triples
 from kgreason.io.text import StrPath
@@ -34,24 +27,25 @@ from kgreason.models.additive import AdditiveStudent
 from kgreason.models.students import Student
 from kgreason.models.walker import Walker
 from kgreason.nn import RuleConv
-from kgreason.pipeline import findings, folder, held_out, serial
+from kgreason.pipeline import findings, folder, serial
 from kgreason.pipeline.additions import with_additions
 from kgreason.pipeline.answers import Answer, Answerer, Results
 from kgreason.pipeline.other_graph import in_terms_of
+from kgreason.pipeline.serial import teacher_of
 from kgreason.pipeline.settings import open_device
 from kgreason.pipeline.sources import GraphSource, open_graph
+from kgreason.pipeline.trial import Trial
 from kgreason.pipeline.vocabulary import Vocabulary
 from kgreason.training import Epoch, join_processes
+from kgreason.utils import memory
 
 logger = logging.getLogger(__name__)
 
 Facts = StrPath | Iterable[NamedTriple]
 Split = Literal["valid", "test"]
 
-SUGGESTION_BUDGET = 500_000
 _MOST_ANSWERS, _MOST_PROOFS = 10**9, 10**6
 _QUERIES_AT_ONCE = 64
-_SPLITS = {"test": "test split", "valid": "validation split"}
 
 
 class Reasoner:
@@ -145,8 +139,9 @@ class Reasoner:
                 "or it lacks these entities"
             )
         teacher = teacher if self.model.gives_proofs else None
-        for start in range(0, len(queries), _QUERIES_AT_ONCE):
-            encoded = [self._encode(query) for query in queries[start : start + _QUERIES_AT_ONCE]]
+        size = min(_QUERIES_AT_ONCE, memory.queries_at_once(self.evidence.num_entities))
+        for start in range(0, len(queries), size):
+            encoded = [self._encode(query) for query in queries[start : start + size]]
             rows = [ids for ids in encoded if isinstance(ids, tuple)]
             found: Iterator[list[Answer]] = iter(())
             if rows:
@@ -231,10 +226,7 @@ class Reasoner:
         The default split is the test facts or, if there are none, the validation facts.
         `relations` keeps only the facts of "1-to-1" or of "1-to-n" relations.
         """
-        graph, triples, model, subject = self._test(facts, split, relations)
-        teacher = teacher_of(model) if model.gives_proofs else None
-        metrics = Evaluator(graph, triples, tail_only=tail_only).evaluate(model, teacher)
-        return dataclasses.replace(metrics, protocol=f"{subject}: {metrics.protocol}")
+        return self._trial(facts, split, relations).metrics(tail_only=tail_only)
 
     def reliability(
         self,
@@ -246,8 +238,8 @@ class Reasoner:
         """How well the probabilities of first answers hold, on the queries of `evaluate`."""
         if self.calibration is None:
             raise InputError("this reasoner has no probabilities: it had no validation facts")
-        graph, triples, model, _ = self._test(facts, split, relations)
-        return reliability(model, self.calibration.answers, graph, triples)
+        trial = self._trial(facts, split, relations)
+        return reliability(trial.model, self.calibration.answers, trial.graph, trial.triples)
 
     def interpretability(
         self,
@@ -261,9 +253,7 @@ class Reasoner:
 
         The default `scorer` is the precision of a proof's rule on all held-out facts.
         """
-        graph, triples, model, _ = self._test(facts, split, relations)
-        known = torch.cat([graph.valid_triples, graph.test_triples, triples])
-        return interpretability(model, graph, triples, scorer or HeldOutPrecision(graph, known))
+        return self._trial(facts, split, relations).interpretability(scorer)
 
     def faithfulness(
         self,
@@ -274,10 +264,7 @@ class Reasoner:
         sample: int = FAITHFULNESS_FACTS,
     ) -> Faithfulness:
         """Whether the proofs are the real reasons, on a `sample` of the facts of `evaluate`."""
-        graph, triples, model, _ = self._test(facts, split, relations)
-        generated = graph.relation_names == FAMILY_RELATIONS
-        planted = PlantedRules(planted_rules()) if generated else None
-        return faithfulness(model, graph, triples, sample=sample, planted=planted)
+        return self._trial(facts, split, relations).faithfulness(sample)
 
     def score_path(self, fact: NamedTriple, path: Sequence[NamedTriple]) -> Proof:
         """A walker's proof of `fact` by the facts `path`, in order from the end that is known."""
@@ -299,17 +286,9 @@ class Reasoner:
     def rules(self, relation: str | None = None) -> list[tuple[Rule, dict[str, float]]]:
         """Each rule of a student, or those that prove `relation`, with what it learned of each."""
         number = None if relation is None else self._vocabulary.relation_id(relation)
-        if isinstance(self.model, AdditiveStudent):
-            return self.model.learned(number)
-        if not isinstance(self.model, Student):
+        if not isinstance(self.model, AdditiveStudent | Student):
             raise InputError(f"{self.name} is not a student: it has no rules")
-        relation = None if number is None else self.graph.relation_names[number]
-        learned = {name: values.tolist() for name, values in self.model.layer.learned().items()}
-        return [
-            (rule, {name: values[number] for name, values in learned.items()})
-            for number, rule in enumerate(self.model.rules)
-            if relation in (None, rule.head.relation)
-        ]
+        return self.model.learned(number)
 
     def with_graph(self, source: GraphSource, reading: ReadOptions | None = None) -> "Reasoner":
         """The same weights, with the facts of another graph in place of the evidence."""
@@ -352,38 +331,20 @@ class Reasoner:
                 f"{new[0]!r}; fit it again on all the facts, or fit an additive student"
             )
 
-    def _test(
-        self, facts: Facts | None, split: str | None, relations: str | None
-    ) -> tuple[KnowledgeGraph, torch.Tensor, LinkPredictor, str]:
-        """The evidence, the facts `[n, 3]` to ask about, the model to ask, and a name for them."""
+    def _trial(self, facts: Facts | None, split: str | None, relations: str | None) -> Trial:
+        split = split or ("test" if len(self.graph.test_triples) else "valid")
         if facts is not None:
             named = read_triples(facts) if isinstance(facts, str | PathLike) else facts
-            graph, triples = held_out.unknown_facts(self.evidence, self._vocabulary.by_name(named))
-            subject, model = "given facts", self._answerer.model
-        else:
-            split = split or ("test" if len(self.graph.test_triples) else "valid")
-            if split not in _SPLITS:
-                raise unknown_name("split", split, _SPLITS)
-            # A fact that is evidence for answers must not be evidence for its own test.
-            borrowed = split in self.graph.borrowed_splits
-            subject = _SPLITS[split] + " held out by fit" * borrowed
-            graph = self.graph if borrowed else self.evidence
-            triples, model = (
-                graph[f"{split}_triples"],
-                self.model if borrowed else self._answerer.model,
+            trial = Trial.of_facts(
+                self._answerer.model, self.evidence, self._vocabulary.by_name(named)
             )
+        elif split in self.graph.borrowed_splits:  # They are evidence, but not for their own test.
+            trial = Trial.of_split(self.model, self.graph, split)
+        else:
+            trial = Trial.of_split(self._answerer.model, self.evidence, split)
         if self.trained_on is not self.graph:
-            triples = held_out.never_trained_on(self.trained_on, graph, triples)
-        if relations is not None:
-            triples = held_out.of_cardinality(relations.lower(), graph, triples)
-            subject = f"{subject}, {relations.lower()} relations"
-        return graph, triples, model, subject
-
-
-def teacher_of(model: LinkPredictor) -> Teacher | None:
-    if isinstance(model, AdditiveStudent | Student | Walker):
-        return model.teacher
-    return model if isinstance(model, Teacher) else None
+            trial = trial.without_facts_of(self.trained_on)
+        return trial if relations is None else trial.of_cardinality(relations.lower())
 
 
 def _check_counts(top: int, proofs: int) -> None:

@@ -14,12 +14,12 @@ from kgreason.logic import Rule
 from kgreason.mining import measured, mine_bank, mine_rules
 from kgreason.models import LinkPredictor, Teacher
 from kgreason.models.additive import AdditiveStudent
-from kgreason.models.kge import EMBEDDING_MODELS
+from kgreason.models.kge import EMBEDDING_MODELS, EmbeddingOptions
 from kgreason.models.students import Student
 from kgreason.models.walker import VARIANTS, Reward, Walker
 from kgreason.nn import RuleConv
-from kgreason.pipeline.reasoner import Reasoner, teacher_of
-from kgreason.pipeline.serial import model_name
+from kgreason.pipeline.reasoner import Reasoner
+from kgreason.pipeline.serial import model_name, teacher_of
 from kgreason.pipeline.settings import Settings
 from kgreason.pipeline.teachers import TrainedTeacher
 from kgreason.training import Epoch, Journal, train
@@ -27,6 +27,7 @@ from kgreason.training import Epoch, Journal, train
 logger = logging.getLogger(__name__)
 
 _MOST_RULES_TO_CHAIN = 100
+_QUERIES_OF_A_FALLBACK = 12_000_000
 _NO_RULE = "no rule was found, so nothing can be proved; the graph needs more facts"
 
 
@@ -40,15 +41,16 @@ class Stages:
     progress: bool
     _histories: dict[LinkPredictor | None, list[Epoch]] = field(default_factory=dict)
 
-    def teacher(self, source: str | TrainedTeacher) -> Teacher:
+    def teacher(self, source: str | TrainedTeacher, **defaults: Any) -> Teacher:
         if isinstance(source, TrainedTeacher):
             if self.settings.embedding:
                 logger.warning(
                     "the teacher is trained already, so the embedding settings do not apply"
                 )
             return source.for_graph(self.graph)
+        options = defaults | self.settings.embedding
         with self._seeded():
-            self._train(model := EMBEDDING_MODELS[source](self.graph, **self.settings.embedding))
+            self._train(model := EMBEDDING_MODELS[source](self.graph, **options))
         return model
 
     def student(
@@ -81,7 +83,7 @@ class Stages:
             bank = mine_bank(graph, facts=facts, seed=settings.seed, **settings.mining)
         else:  # A file's own figures may have seen the facts that are held out here.
             bank = measured(rules, graph, settings.seed)
-        trained = None if teacher is None else self.teacher(teacher)
+        trained = None if teacher is None else self.teacher(teacher, **self._fallback_schedule())
         with self._seeded():
             student = AdditiveStudent(graph, bank, trained, facts=facts, **settings.additive)
             if bank.size:
@@ -119,6 +121,16 @@ class Stages:
         histories = [self._histories.get(trained, []) for trained in (model, teacher)]
         calibration = Calibration.fit(model.eval(), teacher, self.graph)
         return Reasoner(self.graph, model, histories[0], histories[1], calibration)
+
+    def _fallback_schedule(self) -> dict[str, int]:
+        """A teacher that teaches nothing is not worth hours on a large graph."""
+        epochs = max(_QUERIES_OF_A_FALLBACK // (2 * self.graph.num_edges), 1)
+        if (
+            self.settings.additive.get("teacher_share")
+            or epochs >= EmbeddingOptions.checked({}).epochs
+        ):
+            return {}
+        return {"epochs": epochs}
 
     def _train(self, model: LinkPredictor) -> None:
         self._histories[model] = train(

@@ -46,8 +46,10 @@ class _SparseRows(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        options = {"device": gradient.device, "check_invariants": False, "is_coalesced": True}
-        return torch.sparse_coo_tensor(ctx.rows[None], gradient, ctx.shape, **options), None
+        sparse = torch.sparse_coo_tensor(
+            ctx.rows[None], gradient, ctx.shape, device=gradient.device, check_invariants=False
+        )
+        return sparse, None
 
 
 def _descend(weight: Tensor, squares: Tensor, gradient: Tensor, rate: float) -> None:
@@ -55,7 +57,7 @@ def _descend(weight: Tensor, squares: Tensor, gradient: Tensor, rate: float) -> 
         weight.addcmul_(gradient, squares.addcmul_(gradient, gradient).rsqrt(), value=-rate)
         return
     rows = gradient._indices()[0]
-    if (rows[1:] <= rows[:-1]).any():  # Autograd forgets that a gradient was coalesced.
+    if (rows[1:] <= rows[:-1]).any():  # Checking is far cheaper than sorting.
         gradient = gradient.coalesce()
         rows = gradient.indices()[0]
     own = weight.index_select(0, rows), squares.index_select(0, rows)

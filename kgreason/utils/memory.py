@@ -2,19 +2,19 @@
 
 import math
 
+from kgreason.defaults import MEMORY_GIB
 from kgreason.errors import InputError
 
-DEFAULT_GIB = 1.0
-_LEAST_GIB = 2**-10
+_LEAST_GIB = 0.001
 # Larger blocks of scores are no faster on a CPU, and a few queries at a time are far slower.
 _BEST_SCORES, _FEWEST_QUERIES, _MOST_QUERIES = 2**23, 64, 512
 # A score, a teacher's score beside it, and the masks and copies made of them.
 _BYTES_OF_A_SCORE = 16
 
-_budget = DEFAULT_GIB
+_budget = MEMORY_GIB
 
 
-def set_memory_budget(gib: float = DEFAULT_GIB) -> None:
+def set_memory_budget(gib: float = MEMORY_GIB) -> None:
     """Sets this process's working memory, on any device. It decides how much is done at once.
 
     The graph, its indexes and the model are not part of it, and at least one query always runs.

@@ -2,20 +2,19 @@
 
 import hashlib
 import logging
-import os
 from base64 import b64encode
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.resources import files
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from kgreason.defaults import SUGGESTION_BUDGET
 from kgreason.errors import InputError
 from kgreason.evaluation import Metrics
-from kgreason.io.atomic import check_writable, write_output
+from kgreason.io.atomic import check_output, write_output
 from kgreason.io.text import StrPath
 from kgreason.logic import markup
 from kgreason.logic.diagram import stylesheet
@@ -24,7 +23,6 @@ from kgreason.models.students import Student
 from kgreason.models.walker import Walker
 from kgreason.nn import GatedConv
 from kgreason.pipeline import Reasoner
-from kgreason.pipeline.reasoner import SUGGESTION_BUDGET
 from kgreason.viz.charts import reliability_chart, training_charts
 from kgreason.viz.rule_table import PAGE_SIZE, RuleTable
 
@@ -78,12 +76,8 @@ def write_report(
 
 def check_report_destination(path: StrPath) -> None:
     """Raises `InputError` unless `write_report` may write to `path`."""
-    if os.path.isdir(path):
-        raise InputError(f"{path}: this is a folder; name a file, such as report.html")
-    if os.path.isfile(path) and os.path.getsize(path) and not _is_report(path):
+    if check_output(path, ", such as report.html") and not _is_report(path):
         raise InputError(f"{path}: this is no kgreason report, so it will not be overwritten")
-    if os.path.isfile(path) or not os.path.exists(path):
-        check_writable(Path(os.path.realpath(path)).parent, path)
 
 
 def _is_report(path: StrPath) -> bool:

@@ -7,6 +7,7 @@ import pytest
 
 import kgreason
 from kgreason.io import read_rules
+from kgreason.utils import memory
 
 
 def test_fit_without_a_test_split_then_evaluate_a_file(run, family, workspace):
@@ -146,3 +147,11 @@ def test_predict_shows_the_evidence_against_and_the_remainder(run, family):
     query = f"--head {head} --relation {relation} --tail {answer.entity}"
     shown = run(f"predict wide {query} --proofs 10").out
     assert shown.index(" by ") < shown.index("AGAINST") < shown.index("from other rules")
+
+
+def test_the_memory_flag_sets_the_budget_of_one_command(run, memory_budget):
+    frugal = run("evaluate model --memory 0.25").out
+    assert memory.at_once(2**20) == 256
+    assert run("evaluate model").out == frugal
+    assert memory.at_once(2**20) == 1024
+    assert "number of GiB" in run("evaluate model --memory 0", status=2).err

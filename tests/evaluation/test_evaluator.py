@@ -24,7 +24,11 @@ class Table(LinkPredictor):
             return scores
         present = scores != -torch.inf
         return torch.sparse_coo_tensor(
-            present.nonzero().T, scores[present], scores.shape, device="cpu", check_invariants=True
+            present.nonzero().T,
+            scores[present],
+            scores.shape,
+            device=scores.device,
+            check_invariants=True,
         ).coalesce()
 
     def loss(self, batch):
@@ -122,3 +126,13 @@ def test_coherence_shares_ties_evenly(five, scores, coherence):
     teacher = Table(five, torch.tensor([0.0, 1, 2, 0, 0]))
     student = Table(five, torch.tensor(scores).float(), sparse=True)
     assert Evaluator(five).evaluate(student, teacher).coherence == coherence
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_gpu_gives_the_same_ranks(sparse):
+    graph = split_graph(0, typed=True)
+    size, on_gpu = graph.num_entities, graph.clone().to("cuda")
+    table = torch.randint(4, (size, 2 * graph.num_relations, size)).log()
+    ranks = Evaluator(on_gpu).ranks(Table(on_gpu, table.cuda(), sparse))
+    assert ranks.tolist() == ranks_by_sorting(graph, table)

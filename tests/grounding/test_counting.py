@@ -141,3 +141,17 @@ def test_a_strength_too_small_for_a_float_still_counts_once():
     expected = entries(counter(*queries)).keys()
     counter.passage = 1e-20
     assert entries(counter(*queries)).keys() == expected
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_the_rules_that_fire_give_the_totals_of_all(device):
+    graph, bank = random_graph(0), random_bank()
+    queries = [column[:5] for column in all_queries(graph)]
+    weight, expected = torch.randn(bank.size, 2, 2), counter_of(graph, bank)(*queries)
+    counter = counter_of(graph.clone().to(device), bank.to(device))
+    counts = counter(*(column.to(device) for column in queries))
+    assert entries(counts) == pytest.approx(entries(expected), rel=1e-4)
+    weight, (rules, firing) = weight.to(device), counts.compacted(bank.size)
+    assert rules.tolist() == sorted({use // 2 for use in counts.use.tolist()})
+    totals = firing.totals(weight[rules].flatten(0, 1)), counts.totals(weight.flatten(0, 1))
+    torch.testing.assert_close(*totals)

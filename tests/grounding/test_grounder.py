@@ -8,6 +8,7 @@ from torch_geometric.data import Batch
 from kgreason.data import KnowledgeGraph
 from kgreason.grounding import Grounder, runnable_rules
 from kgreason.logic import Variable
+from kgreason.mining import mine_rules
 from tests import oracles
 from tests.oracles import all_queries, asked_atom, facts_of, random_graph, random_program, rules_of
 
@@ -135,6 +136,60 @@ def test_one_batch_equals_chunks_and_single_queries(seed, budget):
         assert answers(joined, graph) == answers(whole, graph)
         assert factors(joined, graph) == factors(whole, graph)
         assert torch.equal(joined.truncated, whole.truncated)
+
+
+def in_order(network, graph):
+    """The ground rules of each answer, in the order that decides ties."""
+    order = network.head_index.argsort(stable=True)
+    atoms = network.atom[network.body_index] * network.body_mask[..., None]
+    columns = network.head_index, network.rule_type, atoms, network.body_mask
+    return answers(network, graph), [column[order].tolist() for column in columns]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_loops_give_the_network_of_joins(seed):
+    graph = random_graph(seed, facts=30)
+    if seed % 3 == 0:
+        graph = graph.with_types({f"e{i}": "uvwxy"[i] for i in range(5)})
+    rules = [r for r in random_program(seed, graph, 12) if Grounder(graph, [r]).trie.is_plain]
+    grounder, (head, rel) = Grounder(graph, rules), all_queries(graph)
+    grounder.index.relptr = grounder.index.relptr if seed % 2 else None
+    hide = torch.randint(-1, graph.num_edges, (len(head), 3), generator=torch.manual_seed(seed))
+    for merge in (False, True):
+        expected = grounder.by_joins(head, rel, hide, merge=merge)
+        found = grounder._by_loops(head, rel, hide, None, merge, 10**4)
+        assert expected.num_ground_rules > 0
+        assert in_order(found, graph) == in_order(expected, graph)
+
+
+@pytest.mark.parametrize("budget", [3, 8, 20])
+@pytest.mark.parametrize("max_rows", [1, 40, 10**4])
+def test_loops_leave_crowded_queries_to_joins(budget, max_rows):
+    graph = random_graph(0, entities=9, facts=70)
+    grounder = Grounder(graph, mine_rules(graph, rules_per_relation=4), budget=budget)
+    expected = grounder.by_joins(*all_queries(graph))
+    parts = [network for _, network in grounder.in_chunks(*all_queries(graph), max_rows=max_rows)]
+    assert expected.truncated.any()
+    for found in (Batch.from_data_list(parts), grounder(*all_queries(graph))):
+        assert factors(found, graph) == factors(expected, graph)
+        assert torch.equal(found.truncated, expected.truncated)
+
+
+def test_ids_outside_the_graph_are_refused():
+    grounder = Grounder(random_graph(0), rules_of("r0(X,Y) :- r1(X,Y)."))
+    for query in ((6, 0, -1), (0, 6, -1), (-1, 0, -1), (0, 0, 99)):
+        with pytest.raises(IndexError):
+            grounder(*torch.tensor(query)[:, None])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_gpu_gives_the_same_network(depth):
+    graph = random_graph(0, facts=30)
+    rules, queries = random_program(0, graph), all_queries(graph)
+    found = Grounder(graph.clone().to("cuda"), rules, depth=depth)(*(q.cuda() for q in queries))
+    expected = Grounder(graph, rules, depth=depth)(*queries)
+    assert in_order(found.cpu(), graph) == in_order(expected, graph)
 
 
 def test_distinct_variables_keep_a_child_from_being_its_own_sibling():

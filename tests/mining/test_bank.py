@@ -13,7 +13,7 @@ from kgreason.data import (
     facts_like_validation,
 )
 from kgreason.logic import FactSet
-from kgreason.mining import measured, mine_bank
+from kgreason.mining import chains, measured, mine_bank
 from kgreason.mining.linking import chains_between
 
 
@@ -113,8 +113,27 @@ def test_given_rules_are_measured_as_mined_ones_are():
     graph = random_graph(1, facts=90)
     mined = mine_bank(graph, max_length=3)
     again = measured(RuleBank.from_rules(mined.named(graph), graph)[0], graph)
-    chains = mined.answer == FREE
-    assert torch.equal(again.support[chains], mined.support[chains])
-    torch.testing.assert_close(again.confidence[chains], mined.confidence[chains])
+    is_chain = mined.answer == FREE
+    assert torch.equal(again.support[is_chain], mined.support[is_chain])
+    torch.testing.assert_close(again.confidence[is_chain], mined.confidence[is_chain])
     # Counting leaves out a conclusion that is a loop, which the miner of constants counts.
-    assert (mined.support - again.support)[~chains].unique().tolist() in ([0], [0, 1])
+    assert (mined.support - again.support)[~is_chain].unique().tolist() in ([0], [0, 1])
+
+
+@pytest.mark.parametrize("city_matters", [False, True])
+def test_a_chain_through_a_crowd_has_to_beat_chance(city_matters):
+    people, citizens = (12_000, 1500) if city_matters else (3000, 3000)
+    facts = [(f"p{i}", "lives_in", "city") for i in range(citizens)]
+    facts += [(f"p{i}", "knows", f"p{(i + 1) % citizens}") for i in range(citizens)]
+    facts += [(f"p{i}", "owns", f"p{i + 1}") for i in range(citizens, people, 2)]
+    graph = KnowledgeGraph.from_triples(facts)
+    rules = map(str, mine_bank(graph, max_length=2, constants=False).named(graph))
+    assert ("knows(X,Y) :- lives_in(X,A), lives_in(Y,A)." in rules) == city_matters
+
+
+@pytest.mark.parametrize(("relations", "length"), [(1, 4), (6, 3)])
+def test_chains_stop_growing_once_plenty_link_a_typical_fact(relations, length, monkeypatch):
+    monkeypatch.setattr(chains, "_MOST_CHANCE_LINKS", 10**9)
+    pairs = [(f"{g}.{a}", f"{g}.{b}") for g in range(3) for a in range(5) for b in range(a)]
+    graph = KnowledgeGraph.from_triples((a, f"r{r}", b) for a, b in pairs for r in range(relations))
+    assert (mine_bank(graph, constants=False).body >= 0).sum(dim=1).max() == length

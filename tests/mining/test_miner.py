@@ -3,11 +3,13 @@ import itertools
 import pytest
 import torch
 
-from kgreason.data import KnowledgeGraph
+from kgreason.data import FactIndex, KnowledgeGraph
 from kgreason.datasets import generate_family
 from kgreason.errors import InputError
 from kgreason.logic import Atom, Rule, Variable
 from kgreason.mining import mine_rules
+from kgreason.mining.counting import count_rules
+from kgreason.mining.walks import PathSample
 from tests.oracles import ground_rules, random_graph
 
 
@@ -53,6 +55,24 @@ def test_rules_and_measures_equal_nested_loops(seed):
     rules = mine_rules(graph, max_length=3, min_support=1, min_confidence=0)
     assert figures(rules) == slow_measures(graph, 3)
     assert all(rule.distinct and not rule.measures.sampled for rule in rules)
+
+
+@pytest.mark.parametrize("length", [2, 3, 4])
+@pytest.mark.parametrize("budget", [10**9, 200_000])
+def test_loops_count_as_tensors_do(length, budget, memory_budget):
+    index = FactIndex.from_graph(random_graph(length, entities=30, facts=200))
+    paths = PathSample(index, length, budget, seed=0)
+    expected = count_rules(index, paths, compiled=False)
+    assert len(expected.support) > 100
+    for gib in (1, 0.001):
+        memory_budget(gib)
+        torch.testing.assert_close(count_rules(index, paths), expected, atol=0, rtol=0)
+
+
+@pytest.mark.gpu
+def test_a_gpu_mines_the_same_rules(family):
+    for options in ({}, {"budget": 20_000}):
+        assert mine_rules(family.clone().to("cuda"), **options) == mine_rules(family, **options)
 
 
 def test_thresholds_and_the_cap_keep_the_best_rules():

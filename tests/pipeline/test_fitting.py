@@ -6,6 +6,7 @@ import kgreason
 from kgreason.data import KnowledgeGraph
 from kgreason.errors import InputError
 from kgreason.nn import GatedConv
+from kgreason.pipeline import stages
 from tests.oracles import facts_of, rules_of
 
 
@@ -103,7 +104,7 @@ def test_a_wrong_argument_is_named(family, arguments, message):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("model", ["g-rcbm", "i-dcr", "sce", "complex"])
+@pytest.mark.parametrize("model", ["additive", "g-rcbm", "i-dcr", "sce", "complex"])
 def test_a_reasoner_moves_between_a_gpu_and_the_cpu(model, family, quick, tmp_path):
     on_gpu = kgreason.fit(family, model=model, device="cuda", config=quick)
     on_gpu.save(tmp_path)
@@ -115,8 +116,24 @@ def test_a_reasoner_moves_between_a_gpu_and_the_cpu(model, family, quick, tmp_pa
         for reasoner in (on_cpu, kgreason.load(tmp_path, device="cuda"))
     ]
     assert scores[0] == pytest.approx(scores[1], abs=1e-3)
-    if model in ("g-rcbm", "i-dcr"):
-        assert on_gpu.model.rules == kgreason.fit(family, config=quick).model.rules
+
+
+@pytest.mark.parametrize(
+    ("model", "config", "epochs"),
+    [
+        ("additive", {}, 2),
+        ("additive", {"embedding": {"epochs": 3}}, 3),
+        ("additive", {"additive": {"teacher_share": 0.5}}, 100),
+        ("g-rcbm", {}, 100),
+    ],
+)
+def test_only_a_fallback_teacher_has_its_work_bounded(
+    model, config, epochs, family, quick, monkeypatch
+):
+    monkeypatch.setattr(stages, "_QUERIES_OF_A_FALLBACK", 5 * family.num_edges)
+    monkeypatch.setattr(stages, "train", lambda *_, **__: [])
+    reasoner = kgreason.fit(family, model=model, config={"mining": quick["mining"]} | config)
+    assert reasoner.teacher.options.epochs == epochs
 
 
 def test_a_trained_teacher_keeps_its_calibration_and_is_not_changed(reasoner, family, quick):

@@ -1,13 +1,11 @@
 """Writing rules in our own form."""
 
 import hashlib
-import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
 
 from kgreason.errors import InputError
-from kgreason.io.atomic import check_writable, write_output
+from kgreason.io.atomic import check_output, write_output
 from kgreason.io.rules.syntax import with_prolog_variables
 from kgreason.io.text import StrPath
 from kgreason.logic import Measures, Rule
@@ -51,11 +49,7 @@ def export_rules(
 
 def check_rule_destination(path: StrPath) -> None:
     """Raises `InputError` unless `export_rules` may write to `path`."""
-    if os.path.isdir(path):
-        raise InputError(f"{path}: this is a folder; name a file for the rules")
-    if not os.path.exists(path):
-        check_writable(Path(path).parent, path)
-    elif os.path.isfile(path) and os.path.getsize(path):
+    if check_output(path, " for the rules"):
         with suppress(OSError), open(path, "rb") as file:
             if (seal := file.readline(200)).startswith(b"%") and seal == _seal(file.read()):
                 return

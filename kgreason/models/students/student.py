@@ -120,6 +120,16 @@ class Student(LinkPredictor):
     def inductive(self) -> bool:
         return self.encoder is None and self.options.assume == 0
 
+    def learned(self, relation: int | None = None) -> list[tuple[Rule, dict[str, float]]]:
+        """The rules, or those for `relation`, with what the layer learned about each."""
+        wanted = None if relation is None else self.graph.relation_names[relation]
+        figures = {name: values.tolist() for name, values in self.layer.learned().items()}
+        return [
+            (rule, {name: values[number] for name, values in figures.items()})
+            for number, rule in enumerate(self.rules)
+            if wanted in (None, rule.head.relation)
+        ]
+
     def ground(self, head: Tensor, rel: Tensor, hide: Tensor | None = None) -> GroundedNetwork:
         """The whole network of the queries `head`, `rel` `[batch]`; `hide` is as in `predict`."""
         return self.grounder(head, rel, hide, assume=self._assume if self.options.assume else None)

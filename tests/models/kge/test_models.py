@@ -8,8 +8,10 @@ from kgreason.data import KnowledgeGraph, Queries
 from kgreason.datasets import generate_family
 from kgreason.evaluation import Evaluator
 from kgreason.models import kge
+from kgreason.models.kge.sampled_softmax import sampled_softmax
 from kgreason.testing import ModelContract
 from kgreason.training import train
+from kgreason.utils import precision
 from tests.oracles import all_queries, facts_of, random_graph
 
 
@@ -102,6 +104,42 @@ def test_relations_are_predicted_by_the_same_score(cls):
     h, t = model.entity[:2]
     expected = torch.stack([FORMULAS[cls](h, r, t) for r in model.relation])
     assert_close(model.relation @ model.pair(h[None], t[None])[0], expected)
+
+
+@pytest.mark.parametrize("spread", [1, 1000])
+def test_the_sampled_softmax_equals_a_plain_one(spread):
+    torch.manual_seed(0)
+    scores = (spread * torch.randn(40, 9, dtype=torch.double)).requires_grad_()
+    answer, drawn = torch.randint(9, (40,)), torch.randint(9, (12,))
+    right, rivals = scores.gather(1, answer[:, None]), scores[:, drawn]
+    plain = rivals.masked_fill(drawn == answer[:, None], -math.inf) + math.log(9 / 12)
+    expected = -torch.cat([right, plain], dim=1).log_softmax(dim=1)[:, 0].mean()
+    found = sampled_softmax(right[:, 0], rivals, answer, drawn, 9)
+    assert_close(found, expected)
+    assert_close(
+        *(torch.autograd.grad(3 * x, scores, retain_graph=True) for x in (found, expected))
+    )
+
+
+@pytest.mark.parametrize("negatives", [None, 8])
+@pytest.mark.parametrize(("cls", "mixes"), [(kge.ComplEx, True), (kge.RotatE, False)])
+def test_bf16_barely_moves_the_gradient_and_never_a_score(
+    cls, mixes, negatives, family, monkeypatch
+):
+    def run(has_bf16):
+        monkeypatch.setattr(precision, "_has_bf16", lambda device: has_bf16)
+        torch.manual_seed(0)
+        model = cls(family, dim=8, negatives=negatives)
+        model.entity.data.normal_(std=0.5)
+        model.relation.data.normal_(std=0.5)
+        batch = model.training_queries()
+        model.loss(batch).backward()
+        return model.entity.grad.to_dense(), model.predict(batch.head, batch.rel)
+
+    (gradient, scores), (mixed, same_scores) = run(False), run(True)
+    assert torch.equal(scores, same_scores)
+    assert torch.equal(gradient, mixed) != mixes
+    assert (gradient - mixed).norm() < 0.02 * gradient.norm()
 
 
 def test_an_entity_answers_itself_only_where_its_relation_has_a_loop():

@@ -1,0 +1,81 @@
+"""From the names in triples to their ids."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import count, filterfalse
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+NamedTriple = tuple[str, str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class CodedTriples:
+    """Named triples with no tuple for each. Every name is listed once, and is in use.
+
+    Attributes:
+        ids: `[n, 3]` on the CPU, as head, relation, tail: positions in the two lists.
+    """
+
+    entities: list[str]
+    relations: list[str]
+    ids: Tensor
+
+    @classmethod
+    def of(cls, triples: Iterable[NamedTriple]) -> Self:
+        if isinstance(triples, cls):
+            return triples
+        entities: dict[str, int] = {}
+        relations: dict[str, int] = {}
+        ids: list[int] = []
+        for head, relation, tail in triples:
+            ids.append(entities.setdefault(head, len(entities)))
+            ids.append(relations.setdefault(relation, len(relations)))
+            ids.append(entities.setdefault(tail, len(entities)))
+        table = torch.from_numpy(np.array(ids, dtype=np.int64)).view(-1, 3)
+        return cls(list(entities), list(relations), table)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __iter__(self) -> Iterator[NamedTriple]:
+        for head, relation, tail in zip(*self.ids.T.tolist(), strict=True):
+            yield self.entities[head], self.relations[relation], self.entities[tail]
+
+
+def encode_facts(
+    triples: Iterable[NamedTriple], entities: dict[str, int], relations: dict[str, int]
+) -> Tensor:
+    """Sorted, distinct ids `[n, 3]`. New names join the two vocabularies, in alphabetical order."""
+    coded = CodedTriples.of(triples)
+    entity, relation = _extend(entities, coded.entities), _extend(relations, coded.relations)
+    heads, kinds, tails = (
+        column if ids is None else ids[column]
+        for ids, column in zip((entity, relation, entity), coded.ids.numpy().T, strict=True)
+    )
+    entity_bits, relation_bits = len(entities).bit_length(), len(relations).bit_length()
+    if not len(coded) or 2 * entity_bits + relation_bits > 63:
+        return torch.from_numpy(np.unique(np.stack([heads, kinds, tails], axis=1), axis=0))
+    # One integer a fact, in place: large temporary arrays would cost more than the sort.
+    keys = heads << relation_bits
+    keys |= kinds
+    keys <<= entity_bits
+    keys |= tails
+    keys.sort()
+    keys = keys[np.append(True, keys[1:] != keys[:-1])]
+    ids = keys >> np.array([[entity_bits + relation_bits], [entity_bits], [0]])
+    ids[1] &= 2**relation_bits - 1
+    ids[2] &= 2**entity_bits - 1
+    return torch.from_numpy(ids).T
+
+
+def _extend(ids: dict[str, int], names: list[str]) -> np.ndarray | None:
+    """Adds the new `names` to `ids`. Returns all their ids, or None if these are 0, 1, 2…"""
+    first, new = len(ids), sorted(filterfalse(ids.__contains__, names) if ids else names)
+    ids.update(zip(new, count(first)))
+    if first == 0 and new == names:
+        return None
+    return np.fromiter(map(ids.__getitem__, names), np.int64, len(names))

@@ -1,0 +1,62 @@
+import pytest
+import torch
+
+import kgreason
+from kgreason.data import KnowledgeGraph
+from kgreason.errors import InputError
+from kgreason.grounding.counting import Counter
+from kgreason.models.kge import ComplEx
+
+
+def spy(monkeypatch, cls, method, size):
+    """Notes the `size` of each result of a method."""
+    sizes, original = [], getattr(cls, method)
+
+    def noting(*arguments):
+        sizes.append(size(result := original(*arguments)))
+        return result
+
+    monkeypatch.setattr(cls, method, noting)
+    return sizes
+
+
+@pytest.mark.parametrize("model", ["additive", "g-rcbm"])
+def test_a_small_budget_changes_no_result(model, reasoner, gated, family, quick, memory_budget):
+    expected = reasoner if model == "additive" else gated
+    query = family.named(family.test_triples)[0][:2]
+    figures, answers = expected.evaluate().figures(), expected.ask(*query)
+    memory_budget(0.001)
+    frugal = kgreason.fit(family, model=model, config=quick)
+    weights = frugal.model.state_dict(), expected.model.state_dict()
+    torch.testing.assert_close(*weights, atol=1e-3, rtol=1e-3)
+    assert frugal.evaluate().figures() == pytest.approx(figures, abs=1e-3)
+    assert [answer.entity for answer in frugal.ask(*query)] == [a.entity for a in answers]
+
+
+def test_counts_follow_the_budget(family, memory_budget, monkeypatch):
+    sizes = spy(monkeypatch, Counter, "__call__", lambda counts: sum(c.nbytes for c in counts))
+    peaks, config = [], {"mining": {"max_length": 2}, "additive": {"epochs": 1}}
+    for gib in (1, 0.001):
+        memory_budget(gib)
+        kgreason.fit(family, teacher="none", config=config).evaluate()
+        peaks.append(max(sizes))
+        sizes.clear()
+    assert peaks[0] > 2**30 * 0.001 / 2 > peaks[1]
+
+
+def test_scores_follow_the_budget_not_entities_times_queries(memory_budget, monkeypatch):
+    ring = [(f"e{i}", "next", f"e{(i + step) % 5000}") for i in range(5000) for step in (1, 2)]
+    graph = KnowledgeGraph.from_triples(ring[30:], ring[:15], ring[15:30])
+    sizes = spy(monkeypatch, ComplEx, "score_all", lambda scores: scores.nbytes)
+    memory_budget(0.001)
+    config = {"embedding": {"dim": 2, "epochs": 1}}
+    reasoner = kgreason.fit(graph, model="complex", config=config)
+    reasoner.evaluate()
+    list(reasoner.ask_all([(f"e{i}", "next", None) for i in range(70)]))
+    assert 0 < max(sizes) < 2**30 * 0.001 / 2
+
+
+@pytest.mark.parametrize("gib", [0, -1, float("nan"), float("inf")])
+def test_a_budget_must_be_a_size(gib):
+    with pytest.raises(InputError, match="number of GiB"):
+        kgreason.set_memory_budget(gib)
