@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from kgreason.errors import InputError
+from kgreason.memory import set_memory_budget
 
 if TYPE_CHECKING:
     from kgreason.data import KnowledgeGraph
     from kgreason.pipeline import Answer, Reasoner, fit, load
-    from kgreason.utils.memory import set_memory_budget
 
 __all__ = ["Answer", "InputError", "KnowledgeGraph", "Reasoner", "fit", "load", "set_memory_budget"]
 
@@ -17,5 +17,5 @@ def __getattr__(name: str) -> Any:
     # torch takes seconds to import, and `kgreason --help` does not need it.
     if name not in __all__:
         raise AttributeError(f"module 'kgreason' has no attribute {name!r}")
-    package = {"KnowledgeGraph": "data", "set_memory_budget": "utils.memory"}.get(name, "pipeline")
+    package = "data" if name == "KnowledgeGraph" else "pipeline"
     return getattr(import_module(f"kgreason.{package}"), name)

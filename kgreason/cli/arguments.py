@@ -5,17 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from kgreason.defaults import MEMORY_GIB
+from kgreason.memory import set_memory_budget
 
 if TYPE_CHECKING:
     from kgreason.io import ReadOptions
     from kgreason.pipeline import Reasoner
-
-
-def _set_memory(gib: float | None) -> None:
-    from kgreason.utils.memory import set_memory_budget
-
-    set_memory_budget(MEMORY_GIB if gib is None else gib)
 
 
 Graph = Annotated[
@@ -26,11 +20,11 @@ Folder = Annotated[Path, Argument(metavar="DIR", help="A saved reasoner.")]
 Seed = Annotated[int | None, Option(metavar="N", help="The random seed.  [default: 0]")]
 Device = Annotated[str | None, Option(metavar="D", help="cpu, cuda or cuda:N.  [default: cpu]")]
 Memory = Annotated[
-    float | None,
+    float,
     Option(
         metavar="GIB",
-        help=f"Working memory, beside the graph and the model.  [default: {MEMORY_GIB:g}]",
-        callback=_set_memory,
+        help="Working memory, beside the graph and the model.",
+        callback=set_memory_budget,
     ),
 ]
 Config = Annotated[Path | None, Option(metavar="FILE", help="Settings, in TOML.")]

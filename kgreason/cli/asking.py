@@ -22,6 +22,7 @@ from kgreason.cli.arguments import (
     open_reasoner,
     reading,
 )
+from kgreason.defaults import MEMORY_GIB
 from kgreason.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -50,7 +51,7 @@ def predict(
     delimiter: Delimiter = None,
     sheet: Sheet = None,
     device: Device = None,
-    memory: Memory = None,
+    memory: Memory = MEMORY_GIB,
     as_json: Json = False,
 ) -> None:
     """Print ranked new answers with their proofs."""
@@ -114,7 +115,7 @@ def evaluate(
     delimiter: Delimiter = None,
     sheet: Sheet = None,
     device: Device = None,
-    memory: Memory = None,
+    memory: Memory = MEMORY_GIB,
     as_json: Json = False,
 ) -> None:
     """Print the metrics on held-out triples."""

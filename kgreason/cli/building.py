@@ -25,6 +25,7 @@ from kgreason.cli.arguments import (
     open_reasoner,
     reading,
 )
+from kgreason.defaults import MEMORY_GIB
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ def demo(
     out: Annotated[Path | None, Option(metavar="DIR", help="Also save the reasoner.")] = None,
     seed: Seed = None,
     device: Device = None,
-    memory: Memory = None,
+    memory: Memory = MEMORY_GIB,
 ) -> None:
     """Run the whole job on a generated family graph, with no download."""
     from kgreason import pipeline
@@ -75,7 +76,7 @@ def fit(
     ] = None,
     seed: Seed = None,
     device: Device = None,
-    memory: Memory = None,
+    memory: Memory = MEMORY_GIB,
     config: Config = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the checkpoints in DIR.")] = False,
     columns: Columns = None,
@@ -141,7 +142,7 @@ def mine(
     ] = None,
     seed: Seed = None,
     device: Device = None,
-    memory: Memory = None,
+    memory: Memory = MEMORY_GIB,
     config: Config = None,
     columns: Columns = None,
     delimiter: Delimiter = None,

@@ -11,7 +11,7 @@ from typer import Option
 
 from kgreason.cli import text
 from kgreason.cli.arguments import Device, Folder, Json, Memory, Proofs, open_reasoner
-from kgreason.defaults import SUGGESTION_BUDGET
+from kgreason.defaults import MEMORY_GIB, SUGGESTION_BUDGET
 from kgreason.errors import InputError
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def suggest(
     force: Force = False,
     budget: Budget = SUGGESTION_BUDGET,
     device: Device = None,
-    memory: Memory = None,
+    memory: Memory = MEMORY_GIB,
     as_json: Json = False,
 ) -> None:
     """List the most probable missing facts, with their proofs."""
@@ -64,7 +64,7 @@ def audit(
     out: Out = None,
     force: Force = False,
     device: Device = None,
-    memory: Memory = None,
+    memory: Memory = MEMORY_GIB,
     as_json: Json = False,
 ) -> None:
     """List the facts that the rest of the graph supports least or contradicts most."""

@@ -8,7 +8,7 @@ from typer import Option
 from kgreason.cli import text
 from kgreason.cli.arguments import Device, Folder, Memory, open_reasoner
 from kgreason.cli.discovering import Budget
-from kgreason.defaults import SUGGESTION_BUDGET
+from kgreason.defaults import MEMORY_GIB, SUGGESTION_BUDGET
 
 
 def report(
@@ -22,7 +22,7 @@ def report(
     top: Annotated[int, Option(metavar="K", min=1, help="How many suggestions to draw.")] = 20,
     budget: Budget = SUGGESTION_BUDGET,
     device: Device = None,
-    memory: Memory = None,
+    memory: Memory = MEMORY_GIB,
 ) -> None:
     """Write one offline HTML page: suggestions with drawn proofs, metrics and rules."""
     from kgreason import viz

@@ -176,7 +176,7 @@ class FactIndex(torch.nn.Module):
         """`head`, `rel` `[n]` and `hide` side by side, checked: compiled loops check nothing."""
         rows = torch.column_stack([head, rel, torch.full_like(head, -1) if hide is None else hide])
         limits = [self.num_entities, 2 * self.num_relations, *[self.num_facts] * (rows.size(1) - 2)]
-        if (rows[:, :2] < 0).any() or (rows >= rows.new_tensor(limits)).any():
+        if (rows[:, :2] < 0).any() or ((rows < -1) | (rows >= rows.new_tensor(limits))).any():
             raise IndexError("a query has an id that the graph lacks")
         return rows
 

@@ -6,10 +6,11 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
+from kgreason import memory
 from kgreason.data import FactIndex, Queries
 from kgreason.evaluation.ranks import require_numbers, score_of, strike
 from kgreason.models import LinkPredictor, Teacher
-from kgreason.utils import memory, segment_cumsum, segment_sum, take
+from kgreason.utils import segment_cumsum, segment_sum, take
 
 RIVALS = 10
 """An answer is judged beside this many of its query's best."""
@@ -83,10 +84,14 @@ def best_candidates(
 
 
 def new_candidates(
-    model: LinkPredictor, index: FactIndex, queries: Queries, top: int
+    model: LinkPredictor, index: FactIndex, queries: Queries, top: int, *, dense: bool = False
 ) -> Iterator[tuple[Queries, Candidates]]:
-    """Batches of `queries`, each with its `best_candidates` that are not in `index`."""
-    size = memory.queries_at_once(index.num_entities)
+    """Batches of `queries`, each with its `best_candidates` that are not in `index`.
+
+    Args:
+        dense: the caller will score all entities for each batch, so batches must be small.
+    """
+    size = memory.queries_at_once(index.num_entities, dense=dense or not model.gives_proofs)
     for start in range(0, len(queries.head), size):
         batch = queries.select(slice(start, start + size))
         known = index.neighbors(batch.head, batch.rel, batch.hide)

@@ -95,7 +95,7 @@ class Calibration(Options):
 
         answers, guesses, start = [], [], 0
         asked = open_queries(*queries[:2])
-        for batch, found in new_candidates(model, index, asked, RIVALS):
+        for batch, found in new_candidates(model, index, asked, RIVALS, dense=teacher is not None):
             answers.append(found._replace(row=found.row + start))
             if teacher is not None:
                 guessed = unproved_guesses(teacher, index, batch, found, RIVALS)

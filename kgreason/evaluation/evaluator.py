@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor
 
+from kgreason import memory
 from kgreason.data import FactIndex, KnowledgeGraph, Queries, TypeFilter
 from kgreason.errors import InputError
 from kgreason.evaluation.ranks import best_entries, count_rivals, require_numbers, score_of, strike
 from kgreason.models import LinkPredictor
-from kgreason.utils import distinct_rows, memory, processes, segment_sum
+from kgreason.utils import distinct_rows, processes, segment_sum
 
 
 @dataclass(frozen=True)
@@ -139,7 +140,7 @@ class Evaluator:
         ranks = 1 + rivals.double() / 2
         scored, agreement = torch.zeros_like(ranks, dtype=torch.bool), torch.zeros_like(ranks)
         unasked = ranks.clone()
-        for batch in self._batches():
+        for batch in self._batches(dense=teacher is not None or not model.gives_proofs):
             scores = self._filtered_scores(model, batch)
             level = score_of(scores, batch.queries.tail)
             above, tied = count_rivals(scores, level)
@@ -154,13 +155,13 @@ class Evaluator:
         shared = processes.summed(torch.stack([ranks - unasked, scored, agreement]))
         return unasked + shared[0], shared[1] > 0, shared[2]
 
-    def _batches(self) -> Iterator[_Batch]:
+    def _batches(self, *, dense: bool) -> Iterator[_Batch]:
         graph, (head, rel, tail, hide) = self.graph, self.queries
         relation, inverted = rel % self.known.num_relations, rel >= self.known.num_relations
         for_model = Queries(head, relation + inverted * graph.num_relations, tail, hide)
         askable = ((head < graph.num_entities) & (relation < graph.num_relations)).nonzero()[:, 0]
-        size = memory.queries_at_once(graph.num_entities)
-        for rows in filter(len, askable[processes.rank() :: processes.count()].split(size)):
+        size = memory.queries_at_once(graph.num_entities, dense=dense)
+        for rows in filter(len, processes.own_share(askable).split(size)):
             row, other = self.known.neighbors(head[rows], rel[rows])
             rival = other != tail[rows][row]
             yield _Batch(rows, for_model.select(rows), (row[rival], other[rival]))

@@ -1,6 +1,6 @@
 """From rules and queries to a grounded Markov network."""
 
 from kgreason.grounding.grounder import BYTES_OF_A_ROW, Assume, Grounder
-from kgreason.grounding.plan import obstacle, runnable_rules
+from kgreason.grounding.plan import runnable_rules
 
-__all__ = ["BYTES_OF_A_ROW", "Assume", "Grounder", "obstacle", "runnable_rules"]
+__all__ = ["BYTES_OF_A_ROW", "Assume", "Grounder", "runnable_rules"]

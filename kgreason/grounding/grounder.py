@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
+from kgreason import memory
 from kgreason.data import FactIndex, GroundedNetwork, KnowledgeGraph, TypeFilter
 from kgreason.grounding.loops import match_facts
 from kgreason.grounding.search import Answers, Assume, Goals, GroundRules, Search, TooManyRows
 from kgreason.grounding.trie import PlanTrie
 from kgreason.logic import Rule
-from kgreason.utils import group_rows, memory
+from kgreason.utils import group_rows
 
 __all__ = ["BYTES_OF_A_ROW", "Assume", "Grounder"]
 

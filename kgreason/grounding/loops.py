@@ -15,6 +15,7 @@ from kgreason.grounding.plan import FREE
 from kgreason.grounding.search import Matches
 from kgreason.grounding.trie import PlanTrie
 
+_MOST_ROWS = 2**23
 _UNSEEN, _CLOSED = 0, -1
 
 
@@ -55,14 +56,16 @@ def match_facts(
     goal, node = trie.roots(queries[:, 0], queries[:, 1])
     roots = np.searchsorted(goal.numpy(), np.arange(len(queries) + 1)), node.numpy()
     kinds = types.allowed.numpy(), types.entity_type.numpy()
-    # Untouched rows take no memory.
+    rows = min(rows, _MOST_ROWS)  # Those that stay untouched take no memory.
     frontier = np.empty((2, max(min(budget, rows), 2), 2 + 2 * trie.height), np.int64)
     found = np.empty((4, rows), np.int64), np.empty((rows, trie.width), np.int64)
     done, answers, size = _match(
         edges, steps, *roots, *kinds, queries.numpy(), budget, frontier, *found
     )
     (goal, entity, rule, answer), body = map(torch.from_numpy, found)
-    return done, Matches(goal[:answers], entity[:answers], rule[:size], answer[:size], body[:size])
+    # These three become part of the network, which must not keep the buffers alive.
+    kept = goal[:answers].clone(), entity[:answers].clone(), rule[:size].clone()
+    return done, Matches(*kept, answer[:size], body[:size])
 
 
 def _array(tensor: Tensor | None) -> Ints:

@@ -46,7 +46,7 @@ def mine_bank(
     triples = triples if facts is None else triples[facts.cpu()]
     relation, order = triples[:, 1].sort(stable=True)
     groups = triples[order].split(relation.bincount().tolist())
-    examples = (miner.draw(number, own) for number, own in enumerate(groups) if len(own))
+    examples = [miner.draw(number, own) for number, own in enumerate(groups) if len(own)]
     parts = [RuleBank.from_rules([], graph)[0].to(triples.device)]
     parts += map(miner.mine, processes.own_share(examples))
     chains = RuleBank(*(processes.gathered(torch.cat(own)) for own in zip(*parts, strict=True)))

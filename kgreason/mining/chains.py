@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from kgreason.data import FREE, MAX_CHAIN, Adjacency, FactIndex, Ints, RuleBank, reversed_chains
-from kgreason.mining.counting import SumsByKey
 from kgreason.mining.linking import chains_between
 from kgreason.mining.miner import MIN_SUPPORT
+from kgreason.mining.sums import SumsByKey
 from kgreason.mining.walks import walks_per_entity
 from kgreason.utils import find, in_threads, ragged_range, segment_sum
 

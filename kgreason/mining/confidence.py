@@ -17,6 +17,7 @@ DOUBT = 5
 
 def measured(rules: RuleBank, graph: KnowledgeGraph, seed: int = 0) -> RuleBank:
     """`rules`, with the support and the confidence that they have in the evidence of `graph`."""
+    rules.check(graph)
     index = FactIndex(graph.triples.cpu(), graph.num_entities, graph.num_relations)
     rules = rules.to(index.keys.device)
     counter, right = _one_side(index, rules), torch.zeros_like(rules.head)
@@ -44,9 +45,7 @@ def confidence_of(index: FactIndex, rules: RuleBank, seed: int) -> Tensor:
 
 
 def _own_batches(rows: Tensor, counter: Counter) -> tuple[Tensor, ...]:
-    """This process's share of `rows` `[n, ...]`, which does not depend on its memory budget."""
-    own = rows[processes.rank() :: processes.count()]
-    return own.split(counter.queries_at_once(_QUERIES_AT_ONCE))
+    return processes.own_share(rows).split(counter.queries_at_once(_QUERIES_AT_ONCE))
 
 
 def _one_side(index: FactIndex, rules: RuleBank) -> Counter:

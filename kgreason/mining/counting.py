@@ -8,13 +8,12 @@ from torch import Tensor
 
 from kgreason.data import Adjacency, FactIndex
 from kgreason.mining.last_step import MOST_DIRECTED_RELATIONS, count_last_step
+from kgreason.mining.sums import SumsByKey
 from kgreason.mining.walks import Pairs, PathSample
-from kgreason.utils import find_all, group_rows, offsets, processes, ragged_range, segment_sum
-
-_ROWS_AT_ONCE = 2**21
+from kgreason.utils import find_all, group_rows, offsets, ragged_range
 
 
-class Counts(NamedTuple):
+class RuleCounts(NamedTuple):
     """One row `[n]` for each body and directed head relation with some support.
 
     The counts are those within the sample; `PathSample.scale` extrapolates them.
@@ -32,34 +31,6 @@ class Counts(NamedTuple):
     pca_size: Tensor
 
 
-class SumsByKey:
-    """Sums by key over many chunks, in memory that follows the number of distinct keys."""
-
-    def __init__(self, like: Tensor) -> None:
-        self.parts = [(like[:0], like[:0])]
-        self.pending = 0
-
-    def add(self, key: Tensor, amount: Tensor) -> None:
-        self.parts.append((key, amount))
-        self.pending += len(key)
-        if self.pending > max(_ROWS_AT_ONCE, len(self.parts[0][0])):
-            self.totals()
-
-    def totals(self) -> tuple[Tensor, Tensor]:
-        key, amount = map(torch.cat, zip(*self.parts, strict=True))
-        key, group = key.unique(return_inverse=True)
-        self.parts, self.pending = [(key, segment_sum(amount, group, len(key)))], 0
-        return self.parts[0]
-
-    def add_other_processes(self) -> None:
-        key, amount = map(processes.gathered, self.totals())
-        self.parts = [(key, amount)]
-
-    def at(self, key: Tensor) -> Tensor:
-        keys, amount = self.totals()
-        return amount[torch.searchsorted(keys, key)]
-
-
 class _Sums(NamedTuple):
     """By `body * 2R + head`, but `body_size` by body."""
 
@@ -68,7 +39,7 @@ class _Sums(NamedTuple):
     pca_size: SumsByKey
 
 
-def count_rules(index: FactIndex, paths: PathSample, *, compiled: bool = True) -> Counts:
+def count_rules(index: FactIndex, paths: PathSample, *, compiled: bool = True) -> RuleCounts:
     """Counts every rule whose body is a type of path in `paths`, for every head at once.
 
     Args:
@@ -85,7 +56,7 @@ def count_rules(index: FactIndex, paths: PathSample, *, compiled: bool = True) -
         part.add_other_processes()
     rule, count = sums.support.totals()
     body = rule // directed
-    return Counts(body, rule % directed, count, sums.body_size.at(body), sums.pca_size.at(rule))
+    return RuleCounts(body, rule % directed, count, sums.body_size.at(body), sums.pca_size.at(rule))
 
 
 def _add_stems(sums: _Sums, graph: Adjacency, chunks: Iterable[tuple[Tensor, Tensor]]) -> None:

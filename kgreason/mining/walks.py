@@ -6,11 +6,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from kgreason import memory
 from kgreason.data import FactIndex
 from kgreason.utils import (
     fair_share,
     group_rows,
-    memory,
     processes,
     ragged_range,
     seeded_hash,
@@ -108,7 +108,7 @@ class PathSample:
             yield body, torch.stack(visited, dim=1)[order]
 
     def _split(self, wanted: Tensor, paths: int) -> Iterator[tuple[Tensor, Tensor]]:
-        own = wanted.nonzero()[processes.rank() :: processes.count(), 0]
+        own = processes.own_share(wanted.nonzero()[:, 0])
         entity, rel, cost = (column[own] for column in self.starts)
         chunk = (cost.cumsum(0) - cost) // paths
         sizes = chunk.unique_consecutive(return_counts=True)[1].tolist()

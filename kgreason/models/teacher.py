@@ -5,10 +5,10 @@ from abc import abstractmethod
 import torch
 from torch import Tensor
 
+from kgreason import memory
 from kgreason.data import FactIndex, KnowledgeGraph, Queries, TypeFilter
 from kgreason.models.base import LinkPredictor
 from kgreason.models.calibration import platt_scaling, ranking_sample
-from kgreason.utils import memory
 
 _ATOMS_AT_ONCE = 2**11
 
@@ -97,3 +97,8 @@ class Teacher(LinkPredictor):
                 ranking_sample(scores, batch.tail, known.neighbors(batch.head, batch.rel))
             )
         self.calibration.copy_(platt_scaling(*map(torch.cat, zip(*samples, strict=True))))
+
+
+def teacher_of(model: LinkPredictor) -> Teacher | None:
+    """The teacher of a model with proofs, if it has one, or else the model itself."""
+    return model if isinstance(model, Teacher) else getattr(model, "teacher", None)

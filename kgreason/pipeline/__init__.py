@@ -3,7 +3,6 @@
 from kgreason.pipeline.answers import Answer
 from kgreason.pipeline.findings import Finding, Suggestion, Suspect
 from kgreason.pipeline.fitting import fit, mine
-from kgreason.pipeline.folder import check_destination
 from kgreason.pipeline.reasoner import Reasoner, load
 from kgreason.pipeline.sources import open_graph
 
@@ -13,7 +12,6 @@ __all__ = [
     "Reasoner",
     "Suggestion",
     "Suspect",
-    "check_destination",
     "fit",
     "load",
     "mine",

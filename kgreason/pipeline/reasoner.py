@@ -8,6 +8,7 @@ from typing import Literal
 
 import torch
 
+from kgreason import memory
 from kgreason.data import FactIndex, KnowledgeGraph, NamedTriple, Queries, TypeFilter
 from kgreason.defaults import SUGGESTION_BUDGET
 from kgreason.discovery import Calibration, Reliability, audit_facts, reliability, suggest_facts
@@ -25,19 +26,18 @@ from kgreason.logic import Atom, Proof, Rule
 from kgreason.models import LinkPredictor, Teacher
 from kgreason.models.additive import AdditiveStudent
 from kgreason.models.students import Student
+from kgreason.models.teacher import teacher_of
 from kgreason.models.walker import Walker
 from kgreason.nn import RuleConv
 from kgreason.pipeline import findings, folder, serial
 from kgreason.pipeline.additions import with_additions
 from kgreason.pipeline.answers import Answer, Answerer, Results
 from kgreason.pipeline.other_graph import in_terms_of
-from kgreason.pipeline.serial import teacher_of
 from kgreason.pipeline.settings import open_device
 from kgreason.pipeline.sources import GraphSource, open_graph
 from kgreason.pipeline.trial import Trial
 from kgreason.pipeline.vocabulary import Vocabulary
 from kgreason.training import Epoch, join_processes
-from kgreason.utils import memory
 
 logger = logging.getLogger(__name__)
 
@@ -139,7 +139,10 @@ class Reasoner:
                 "or it lacks these entities"
             )
         teacher = teacher if self.model.gives_proofs else None
-        size = min(_QUERIES_AT_ONCE, memory.queries_at_once(self.evidence.num_entities))
+        dense = fallback or not self.model.gives_proofs
+        size = min(
+            _QUERIES_AT_ONCE, memory.queries_at_once(self.evidence.num_entities, dense=dense)
+        )
         for start in range(0, len(queries), size):
             encoded = [self._encode(query) for query in queries[start : start + size]]
             rows = [ids for ids in encoded if isinstance(ids, tuple)]

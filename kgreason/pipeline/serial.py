@@ -63,12 +63,6 @@ def model_name(model: LinkPredictor) -> str:
     return _NAMES.get(cls, cls.__name__)
 
 
-def teacher_of(model: LinkPredictor) -> Teacher | None:
-    if isinstance(model, AdditiveStudent | Student | Walker):
-        return model.teacher
-    return model if isinstance(model, Teacher) else None
-
-
 def dump(saved: Saved) -> dict[str, bytes]:
     model = saved.model
     weights, rules = model.state_dict(), []

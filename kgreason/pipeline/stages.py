@@ -16,10 +16,11 @@ from kgreason.models import LinkPredictor, Teacher
 from kgreason.models.additive import AdditiveStudent
 from kgreason.models.kge import EMBEDDING_MODELS, EmbeddingOptions
 from kgreason.models.students import Student
+from kgreason.models.teacher import teacher_of
 from kgreason.models.walker import VARIANTS, Reward, Walker
 from kgreason.nn import RuleConv
 from kgreason.pipeline.reasoner import Reasoner
-from kgreason.pipeline.serial import model_name, teacher_of
+from kgreason.pipeline.serial import model_name
 from kgreason.pipeline.settings import Settings
 from kgreason.pipeline.teachers import TrainedTeacher
 from kgreason.training import Epoch, Journal, train
@@ -142,7 +143,9 @@ class Stages:
         """Leaves the caller's random state as it was."""
         device = self.graph.device
         with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-            torch.manual_seed(self.settings.seed)
+            torch.default_generator.manual_seed(self.settings.seed)
+            if device.type == "cuda":
+                torch.cuda.default_generators[device.index or 0].manual_seed(self.settings.seed)
             yield
 
 

@@ -14,7 +14,7 @@ from kgreason.datasets.family import FAMILY_RELATIONS
 from kgreason.datasets.kinship import planted_rules
 from kgreason.errors import InputError, unknown_name
 from kgreason.models import LinkPredictor
-from kgreason.pipeline.serial import teacher_of
+from kgreason.models.teacher import teacher_of
 
 logger = logging.getLogger(__name__)
 

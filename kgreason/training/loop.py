@@ -63,8 +63,7 @@ def train(
                 update(step, status, f"{left} left" if steps_done else "")
                 steps_done += 1
                 optimizer.zero_grad()
-                share = rows[processes.rank() :: processes.count()]
-                for own in filter(len, share.split(model.queries_in_a_pass())):
+                for own in filter(len, processes.own_share(rows).split(model.queries_in_a_pass())):
                     loss = wrapped.loss(queries.select(own))
                     fabric.backward(loss * (len(own) / len(rows)))
                     total += loss.detach() * len(own)

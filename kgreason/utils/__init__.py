@@ -1,6 +1,6 @@
 """Helpers with no knowledge of graphs or rules."""
 
-from kgreason.utils import memory, processes
+from kgreason.utils import processes
 from kgreason.utils.adagrad import ShrinkingAdagrad, sparse_rows
 from kgreason.utils.options import Options
 from kgreason.utils.precision import bf16_products
@@ -34,7 +34,6 @@ __all__ = [
     "find_all",
     "group_rows",
     "in_threads",
-    "memory",
     "minimise",
     "offsets",
     "paired_dot",

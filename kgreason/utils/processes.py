@@ -3,15 +3,13 @@
 Whatever calls one of these must be called by every process, with the same arguments.
 """
 
-from collections.abc import Iterable, Iterator
-from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as distributed
 from torch import Tensor
 
-_Item = TypeVar("_Item")
+_Items = TypeVar("_Items", Tensor, list[Any])
 
 
 def count() -> int:
@@ -23,8 +21,8 @@ def rank() -> int:
     return distributed.get_rank() if _is_launched() else 0
 
 
-def own_share(items: Iterable[_Item]) -> Iterator[_Item]:
-    return islice(items, rank(), None, count())
+def own_share(items: _Items) -> _Items:
+    return items[rank() :: count()]
 
 
 def summed(values: Tensor) -> Tensor:

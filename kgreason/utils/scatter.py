@@ -25,13 +25,12 @@ def scatter_max(values: Tensor, group: Tensor, num_groups: int) -> tuple[Tensor,
     # +inf becomes the largest finite number, to leave room for NaN above it.
     ordered = values.detach().nan_to_num(nan=torch.inf, neginf=-torch.inf)
     peak = ordered.new_full((num_groups,), -torch.inf)
-    if torch_scatter is None:
+    # torch-scatter's CUDA kernel settles ties by a race, if it was built at all.
+    if torch_scatter is None or values.is_cuda:
         peak.scatter_reduce_(0, group, ordered, "amax")
         winner = _first_at_peak(ordered, group, peak)
     else:
         _, winner = torch_scatter.scatter_max(ordered, group, out=peak)
-        if values.is_cuda:  # Its CUDA kernel settles ties by a race.
-            winner = _first_at_peak(ordered, group, peak)
     empty = peak == -torch.inf
     padded = torch.cat([values, values.new_full((1,), -torch.inf)])
     maxima = padded.index_select(0, winner.masked_fill(empty, len(values)))

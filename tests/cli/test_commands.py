@@ -6,8 +6,8 @@ import sys
 import pytest
 
 import kgreason
+from kgreason import memory
 from kgreason.io import read_rules
-from kgreason.utils import memory
 
 
 def test_fit_without_a_test_split_then_evaluate_a_file(run, family, workspace):

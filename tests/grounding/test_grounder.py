@@ -175,9 +175,17 @@ def test_loops_leave_crowded_queries_to_joins(budget, max_rows):
         assert torch.equal(found.truncated, expected.truncated)
 
 
+@pytest.mark.parametrize("gib", [1, 4096])
+def test_a_network_holds_no_memory_but_its_own(gib, memory_budget):
+    memory_budget(gib)
+    graph = random_graph(0)
+    network = Grounder(graph, rules_of("r0(X,Y) :- r1(X,Y)."))(*all_queries(graph))
+    assert 0 < max(tensor.untyped_storage().nbytes() for _, tensor in network) < 1000
+
+
 def test_ids_outside_the_graph_are_refused():
     grounder = Grounder(random_graph(0), rules_of("r0(X,Y) :- r1(X,Y)."))
-    for query in ((6, 0, -1), (0, 6, -1), (-1, 0, -1), (0, 0, 99)):
+    for query in ((6, 0, -1), (0, 6, -1), (-1, 0, -1), (0, 0, 99), (0, 0, -2)):
         with pytest.raises(IndexError):
             grounder(*torch.tensor(query)[:, None])
 

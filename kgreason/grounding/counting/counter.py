@@ -6,13 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from kgreason import memory
 from kgreason.data import Adjacency, FactIndex, Ints
 from kgreason.grounding.counting.counts import Counts
 from kgreason.grounding.counting.joins import Joins
 from kgreason.grounding.counting.loops import count_queries, strongest_walk
 from kgreason.grounding.counting.plan import Plan
 from kgreason.grounding.counting.scratch import ANSWERS, ENTRIES, scratch_for
-from kgreason.utils import in_threads, memory
+from kgreason.utils import in_threads
 
 _QUERIES_OF_A_TASK = 16
 _QUERIES_OF_A_JOIN = 128
@@ -45,7 +46,7 @@ class Counter:
         return Counts.join([part for parts in tasks for part in parts])
 
     def by_joins(self, head: Tensor, rel: Tensor, hide: Tensor | None = None) -> Counts:
-        """The same counts in another order, with no compiled code."""
+        """The same counts in another order, by tensor operations on any device."""
         queries, parts = self.index.query_rows(head, rel, hide), []
         size = self.queries_at_once(min(len(head), _QUERIES_OF_A_JOIN))
         for number, rows in enumerate(queries.split(size)):

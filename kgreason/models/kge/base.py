@@ -26,8 +26,8 @@ class EmbeddingOptions(TrainingOptions):
         objective: softmax cross-entropy, or the logistic loss on a few corruptions of each fact.
         negatives: wrong answers drawn for a batch (softmax) or for each fact (logistic). With
             None, the softmax runs over all entities.
-        mixed_precision: train with bf16 products where the hardware has them. That is the default
-            of the bilinear models alone, since a distance is a small difference of large products.
+        mixed_precision: train with bf16 products where the hardware has them. On a GPU, the
+            bilinear models do so; a distance is a small difference of large products.
     """
 
     dim: int = Field(100, ge=1, le=MAX_WIDTH)

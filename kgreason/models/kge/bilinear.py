@@ -22,7 +22,7 @@ class BilinearModel(EmbeddingModel):
             "regularization": 0.1 if is_sparse(graph) else 0.03,
             # The more facts an entity has, the more often the relation is what is in doubt.
             "relation_prediction": min(1.0, graph.num_edges / (30 * graph.num_entities)),
-            "mixed_precision": True,
+            "mixed_precision": graph.device.type == "cuda",
         }
         if graph.num_entities <= 1000:  # Cheap, and few vectors may have to hold many facts.
             own["dim"] = 200

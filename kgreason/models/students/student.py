@@ -9,6 +9,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from kgreason import memory
 from kgreason.data import GroundedNetwork, KnowledgeGraph, Queries
 from kgreason.errors import InputError
 from kgreason.grounding import BYTES_OF_A_ROW, Grounder, runnable_rules
@@ -26,7 +27,7 @@ from kgreason.models.students.guesses import Guesses
 from kgreason.models.students.proofs import ProofReader
 from kgreason.models.teacher import Teacher
 from kgreason.nn import GatedConv, Hop, RuleConv, TNormName
-from kgreason.utils import memory, scatter_max, segment_sum
+from kgreason.utils import scatter_max, segment_sum
 
 logger = logging.getLogger(__name__)
 

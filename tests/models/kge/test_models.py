@@ -122,14 +122,12 @@ def test_the_sampled_softmax_equals_a_plain_one(spread):
 
 
 @pytest.mark.parametrize("negatives", [None, 8])
-@pytest.mark.parametrize(("cls", "mixes"), [(kge.ComplEx, True), (kge.RotatE, False)])
-def test_bf16_barely_moves_the_gradient_and_never_a_score(
-    cls, mixes, negatives, family, monkeypatch
-):
+@pytest.mark.parametrize("mixes", [False, True])
+def test_bf16_barely_moves_the_gradient_and_never_a_score(mixes, negatives, family, monkeypatch):
     def run(has_bf16):
         monkeypatch.setattr(precision, "_has_bf16", lambda device: has_bf16)
         torch.manual_seed(0)
-        model = cls(family, dim=8, negatives=negatives)
+        model = kge.ComplEx(family, dim=8, negatives=negatives, mixed_precision=mixes)
         model.entity.data.normal_(std=0.5)
         model.relation.data.normal_(std=0.5)
         batch = model.training_queries()

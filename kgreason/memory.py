@@ -5,11 +5,13 @@ import math
 from kgreason.defaults import MEMORY_GIB
 from kgreason.errors import InputError
 
-_LEAST_GIB = 0.001
+_LEAST_GIB, _MOST_GIB = 0.001, 4096
 # Larger blocks of scores are no faster on a CPU, and a few queries at a time are far slower.
 _BEST_SCORES, _FEWEST_QUERIES, _MOST_QUERIES = 2**23, 64, 512
 # A score, a teacher's score beside it, and the masks and copies made of them.
 _BYTES_OF_A_SCORE = 16
+# The limits of the models with proofs keep a query's answers to about this many.
+_MOST_SPARSE_SCORES = 2**17
 
 _budget = MEMORY_GIB
 
@@ -20,8 +22,8 @@ def set_memory_budget(gib: float = MEMORY_GIB) -> None:
     The graph, its indexes and the model are not part of it, and at least one query always runs.
     """
     global _budget
-    if not _LEAST_GIB <= gib < math.inf:
-        raise InputError(f"the memory budget is a number of GiB, at least 0.001; not {gib}")
+    if not _LEAST_GIB <= gib <= _MOST_GIB:
+        raise InputError(f"the memory budget is a number of GiB, from 0.001 to 4096, not {gib:g}")
     _budget = gib
 
 
@@ -30,7 +32,9 @@ def at_once(bytes_each: float, most: float = math.inf) -> int:
     return int(max(1, min(_budget * 2**30 // bytes_each, most)))
 
 
-def queries_at_once(num_entities: int) -> int:
-    """The size of a batch in which each query may score every entity."""
+def queries_at_once(num_entities: int, *, dense: bool = True) -> int:
+    """The size of a batch to score; with `dense`, each query scores every entity."""
+    if not dense:
+        return at_once(_BYTES_OF_A_SCORE * min(num_entities, _MOST_SPARSE_SCORES), _MOST_QUERIES)
     best = min(max(_BEST_SCORES // num_entities, _FEWEST_QUERIES), _MOST_QUERIES)
     return at_once(_BYTES_OF_A_SCORE * num_entities, best)
