@@ -27,8 +27,8 @@ _LEAST_RIVALS = 3
 _WORTH_OF_A_RIVAL = 0.25
 # Walks that only lead up to a chain's last atom are shared with other chains.
 _COST_OF_A_PREFIX = 0.3
-# A chain through a hub reaches a crowd. It has to find answers this much more often than chance.
-_WALKS_OF_A_CROWD, _LEAST_LIFT_OF_A_CROWD = 1000, 4
+# A chain with a step to so many entities has to find answers this much more often than chance.
+_CROWD, _LEAST_LIFT_OF_A_CROWD = 5000, 4
 _RUNS_AT_ONCE = 2**15
 _PAIRS_AT_ONCE = 256
 
@@ -176,17 +176,19 @@ class ChainMiner:
         `worth` `[n]` is about the share of the queries whose answer a chain reaches.
         """
         walks, prefixes = torch.ones_like(worth), torch.zeros_like(worth)
+        crowded = torch.zeros_like(worth, dtype=torch.bool)
         previous = self.index.inverse(torch.full_like(body[:, 0], asked))
         for rel in body.unbind(1):
             prefixes += walks * (rel >= 0)
-            walks = walks * torch.where(rel >= 0, self._onward(previous, rel), 1)
-            previous = rel
+            onward = torch.where(rel >= 0, self._onward(previous, rel), 1)
+            walks, previous = walks * onward, rel
+            crowded |= onward > _CROWD
         lift = worth * self.index.num_entities / (walks + 1e-3)
         # The fixed part of the cost is what limits the number of rules.
         cost = walks + _COST_OF_A_PREFIX * prefixes + self.walks / (self.most_rules + 1)
         order = (worth * lift.log1p() / cost).argsort(descending=True, stable=True)
         affordable = cost <= self.walks / 4 + self.walks / (self.most_rules + 1)
-        telling = (walks <= _WALKS_OF_A_CROWD) | (lift >= _LEAST_LIFT_OF_A_CROWD)
+        telling = ~crowded | (lift >= _LEAST_LIFT_OF_A_CROWD)
         order = order[(affordable & telling)[order]]
         chosen = order[cost[order].cumsum(0) <= self.walks][: self.most_rules]
         return torch.zeros_like(worth, dtype=torch.bool).index_fill_(0, chosen, True)

@@ -122,7 +122,7 @@ def test_given_rules_are_measured_as_mined_ones_are():
 
 @pytest.mark.parametrize("city_matters", [False, True])
 def test_a_chain_through_a_crowd_has_to_beat_chance(city_matters):
-    people, citizens = (12_000, 1500) if city_matters else (3000, 3000)
+    people, citizens = (40_000, 6000) if city_matters else (6000, 6000)
     facts = [(f"p{i}", "lives_in", "city") for i in range(citizens)]
     facts += [(f"p{i}", "knows", f"p{(i + 1) % citizens}") for i in range(citizens)]
     facts += [(f"p{i}", "owns", f"p{i + 1}") for i in range(citizens, people, 2)]
