@@ -16,8 +16,8 @@ from kgreason.utils import find, in_threads, ragged_range, segment_sum
 # Chains grow no longer once this many of them link two entities that were drawn at random.
 _MOST_CHANCE_LINKS = 1000
 # Nor past three atoms, once this many link a typical fact: more would only repeat them.
-_ENOUGH_LINKS = 200
-_FACTS_TO_JUDGE_BY = 256
+_ENOUGH_LINKS = 170
+_FACTS_TO_JUDGE_BY = 512
 _MOST_WALKS_OF_A_PAIR = 1_000_000
 _FACTS_TO_EXPLAIN = 200_000
 # A relation with fewer facts cannot wait for a chain to explain two of them.
