@@ -38,8 +38,7 @@ class Checkpoint:
             self.device.type,
         )
         facts = {"train": graph.triples, "valid": graph.valid_triples}
-        start = tensor_bytes(model.state_dict() | facts | self._random_state())
-        self.run = hashlib.sha256(start + repr(settings).encode()).hexdigest()
+        self.run = _sum(model.state_dict() | facts | self._random_state(), repr(settings))
 
     def start(self, *, resume: bool) -> None:
         """Loads the file, if there is one, or else says that it will be replaced."""
@@ -51,7 +50,9 @@ class Checkpoint:
             content = safetensors.torch.load(self.path.read_bytes()) if resume else {}
         except (OSError, SafetensorError):
             notes = {}
-        if notes.get("format") != _FORMAT or (resume and notes["sum"] != _sum(content, notes)):
+        if notes.get("format") != _FORMAT or (
+            resume and notes["sum"] != _sum(content, notes["progress"])
+        ):
             raise InputError(f"{self.path}: this is damaged, or no checkpoint; move or delete it")
         if not resume:
             logger.warning("%s: starting again; --resume would go on from there", self.path)
@@ -71,7 +72,9 @@ class Checkpoint:
         content = {f"{g}/{key}": value for g in groups for key, value in groups[g].items()}
         rates = [group["lr"] for group in optimizer["param_groups"]]
         notes = {"format": _FORMAT, "run": self.run, "progress": json.dumps([state.history, rates])}
-        write_output(self.path, tensor_bytes(content, notes | {"sum": _sum(content, notes)}))
+        write_output(
+            self.path, tensor_bytes(content, notes | {"sum": _sum(content, notes["progress"])})
+        )
 
     def delete(self) -> None:
         with suppress(OSError):  # The folder goes with its last file.
@@ -103,8 +106,9 @@ class Checkpoint:
         return {"cpu": torch.get_rng_state()} | own
 
 
-def _sum(content: dict[str, Tensor], notes: dict[str, str]) -> str:
-    digest = hashlib.sha256(notes["progress"].encode())
-    for key in sorted(content):
-        digest.update(content[key].detach().cpu().numpy().tobytes())
+def _sum(content: dict[str, Tensor], text: str) -> str:
+    digest = hashlib.sha256(text.encode())
+    for key, value in sorted(content.items()):
+        digest.update(f"{key}{list(value.shape)}".encode())
+        digest.update(value.detach().cpu().numpy().ravel())
     return digest.hexdigest()

@@ -1,7 +1,7 @@
 """Helpers with no knowledge of graphs or rules."""
 
 from kgreason.utils import processes
-from kgreason.utils.adagrad import ShrinkingAdagrad, sparse_rows
+from kgreason.utils.adagrad import ShrinkingAdagrad
 from kgreason.utils.options import Options
 from kgreason.utils.precision import bf16_products
 from kgreason.utils.ragged import (
@@ -46,7 +46,6 @@ __all__ = [
     "segment_log_softmax",
     "segment_sum",
     "segment_total",
-    "sparse_rows",
     "spread_sample",
     "take",
     "tensor_bytes",

@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import torch
+from numba import njit
 from torch import Tensor
 
 # Few enough to stay in a CPU's cache.
@@ -13,7 +15,7 @@ _WEIGHTS_AT_ONCE = 2**17
 class ShrinkingAdagrad(torch.optim.Optimizer):
     """Adagrad with the proximal step of an L1 `penalty` (Duchi, Hazan and Singer, 2011).
 
-    A sparse gradient gives the same step as its dense form.
+    A gradient with sparse rows gives the same step as its dense form.
 
     Args:
         start: what each sum of squared gradients starts from.
@@ -33,37 +35,25 @@ class ShrinkingAdagrad(torch.optim.Optimizer):
                 _shrink(weight, state["squares"], group["lr"] * group["penalty"])
 
 
-def sparse_rows(table: Tensor, rows: Tensor) -> Tensor:
-    """`table[rows]` with a sparse gradient; `table` is `[m, ...]`, and `rows` `[n]` ascends."""
-    return _SparseRows.apply(table, rows)
-
-
-class _SparseRows(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, table: Tensor, rows: Tensor) -> Tensor:
-        ctx.rows, ctx.shape = rows, table.shape
-        return table.index_select(0, rows)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        sparse = torch.sparse_coo_tensor(
-            ctx.rows[None], gradient, ctx.shape, device=gradient.device, check_invariants=False
-        )
-        return sparse, None
-
-
 def _descend(weight: Tensor, squares: Tensor, gradient: Tensor, rate: float) -> None:
-    if not gradient.is_sparse:
+    if not (gradient.is_sparse and gradient.is_cpu):
+        gradient = gradient.to_dense()
         weight.addcmul_(gradient, squares.addcmul_(gradient, gradient).rsqrt(), value=-rate)
         return
-    rows = gradient._indices()[0]
-    if (rows[1:] <= rows[:-1]).any():  # Checking is far cheaper than sorting.
+    if (gradient._indices().diff() <= 0).any():  # Checking is far cheaper than sorting.
         gradient = gradient.coalesce()
-        rows = gradient.indices()[0]
-    own = weight.index_select(0, rows), squares.index_select(0, rows)
-    _descend(*own, gradient._values(), rate)
-    weight.index_copy_(0, rows, own[0])
-    squares.index_copy_(0, rows, own[1])
+    tables = (x.detach().flatten(1).numpy() for x in (weight, squares, gradient._values()))
+    _descend_rows(*tables, gradient._indices()[0].numpy(), rate)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _descend_rows(
+    weight: np.ndarray, squares: np.ndarray, gradient: np.ndarray, rows: np.ndarray, rate: float
+) -> None:
+    for i, row in enumerate(rows):
+        for k in range(gradient.shape[1]):
+            squares[row, k] += gradient[i, k] ** 2
+            weight[row, k] -= rate * gradient[i, k] / np.sqrt(squares[row, k])
 
 
 def _shrink(weight: Tensor, squares: Tensor, amount: float) -> None:

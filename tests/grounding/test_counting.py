@@ -7,6 +7,7 @@ import torch
 from kgreason.data import FREE, MAX_CHAIN, SELF, FactIndex, KnowledgeGraph, RuleBank
 from kgreason.grounding.counting import Counter, Plan, scratch
 from kgreason.logic import FactSet
+from kgreason.models.additive.weights import weighted_totals
 
 ENTITIES, RELATIONS, PASSAGE = 9, 2, 1.5
 
@@ -144,14 +145,18 @@ def test_a_strength_too_small_for_a_float_still_counts_once():
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_the_rules_that_fire_give_the_totals_of_all(device):
+def test_the_rules_that_fire_give_the_totals_and_gradients_of_all(device):
     graph, bank = random_graph(0), random_bank()
     queries = [column[:5] for column in all_queries(graph)]
-    weight, expected = torch.randn(bank.size, 2, 2), counter_of(graph, bank)(*queries)
+    tables = [torch.randn(bank.size, sides, 2) for sides in (1, 2, 1)]
+    trained, plain = [t.requires_grad_() for t in tables[:2]], counter_of(graph, bank)(*queries)
     counter = counter_of(graph.clone().to(device), bank.to(device))
     counts = counter(*(column.to(device) for column in queries))
-    assert entries(counts) == pytest.approx(entries(expected), rel=1e-4)
-    weight, (rules, firing) = weight.to(device), counts.compacted(bank.size)
-    assert rules.tolist() == sorted({use // 2 for use in counts.use.tolist()})
-    totals = firing.totals(weight[rules].flatten(0, 1)), counts.totals(weight.flatten(0, 1))
-    torch.testing.assert_close(*totals)
+    assert entries(counts) == pytest.approx(entries(plain), rel=1e-4)
+
+    points = ((tables[0] + tables[1]) * tables[2]).view(-1, 2)[plain.use] * plain.evidence[:, None]
+    expected = torch.zeros(len(plain.query), 2).index_add(0, plain.answer, points).square().sum()
+    found = weighted_totals(counts, *(table.to(device) for table in tables)).square().sum().cpu()
+    torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-4)
+    ours, theirs = (torch.autograd.grad(total, trained) for total in (found, expected))
+    torch.testing.assert_close([g.to_dense() for g in ours], theirs, atol=1e-3, rtol=1e-4)

@@ -1,7 +1,7 @@
 import torch
-from torch.nn.functional import softshrink
+from torch.nn.functional import embedding, softshrink
 
-from kgreason.utils import ShrinkingAdagrad, adagrad, sparse_rows
+from kgreason.utils import ShrinkingAdagrad, adagrad
 
 
 def test_sparse_steps_follow_the_formula(monkeypatch):
@@ -15,7 +15,7 @@ def test_sparse_steps_follow_the_formula(monkeypatch):
         gradient = torch.zeros(10, 2)
         for _ in range(1 + step % 3):
             rows, slope = torch.randperm(10)[:4].sort().values, torch.randn(4, 2)
-            (sparse_rows(table, rows) * slope).sum().backward()
+            (embedding(rows, table, sparse=True) * slope).sum().backward()
             gradient[rows] += slope
         optimizer.step()
         squares += gradient**2

@@ -40,15 +40,6 @@ class Counts(NamedTuple):
         """`[m]`: whether each entry is about its query's own `tail` `[batch]`."""
         return (self.entity == tail[self.query]).index_select(0, self.answer)
 
-    def compacted(self, num_rules: int) -> tuple[Tensor, Self]:
-        """The ascending numbers `[k]` of the rules that fire, and the counts in terms of those."""
-        if self.use.is_cpu:
-            rules, use = map(torch.from_numpy, _compact(self.use.numpy(), num_rules))
-        else:
-            rules, place = (self.use // 2).unique(return_inverse=True)
-            use = 2 * place.int() + self.use % 2
-        return rules.long(), self._replace(use=use)
-
     def totals(self, weight: Tensor) -> Tensor:
         """`[n, 2]`: each answer's sum of `weight` `[uses, 2]` times evidence."""
         if weight.device.type == "cpu":
@@ -96,16 +87,3 @@ def _product(row: Ints, column: Ints, value: Floats, table: Floats, rows: int) -
 def _raise_to(best: Ints, row: Ints, column: Ints, rank: Ints) -> None:
     for i in range(len(row)):
         best[np.uint32(row[i])] = max(best[np.uint32(row[i])], rank[np.uint32(column[i])])
-
-
-@njit(cache=True, nogil=True)
-def _compact(use: Ints, num_rules: int) -> tuple[Ints, Ints]:
-    place, renumbered = np.zeros(num_rules, np.int32), np.empty_like(use)
-    for i in range(len(use)):
-        place[np.uint32(use[i] >> 1)] = 1
-    rules = np.flatnonzero(place)
-    for i in range(len(rules)):
-        place[rules[i]] = 2 * i
-    for i in range(len(use)):
-        renumbered[i] = place[np.uint32(use[i] >> 1)] + (use[i] & 1)
-    return rules, renumbered

@@ -16,9 +16,10 @@ from kgreason.models.additive.context import Context
 from kgreason.models.additive.lead import Lead
 from kgreason.models.additive.options import AdditiveOptions, fitted_to
 from kgreason.models.additive.proofs import read_proofs
+from kgreason.models.additive.weights import combined, weighted_totals
 from kgreason.models.base import LinkPredictor, distinct_queries, sparse_scores
 from kgreason.models.teacher import Teacher
-from kgreason.utils import ShrinkingAdagrad, scatter_max, segment_sum, sparse_rows, take
+from kgreason.utils import ShrinkingAdagrad, scatter_max, segment_sum, take
 
 _QUERIES_AT_ONCE = 128
 # A rule with constants has little evidence to multiply, so it learns faster: by this factor if
@@ -124,8 +125,8 @@ class AdditiveStudent(LinkPredictor):
         """The cross-entropy over all new answers, where one that no rule reaches scores 0."""
         counts, size = self.counter(batch.head, batch.rel, batch.hide), len(batch.head)
         query, rel = counts.query, batch.rel[counts.query]
-        rules, firing = counts.compacted(self.rules.size)
-        scores = firing.totals(self._weights(rules).flatten(0, 1)) + self.lead(counts)[1][:, None]
+        scores = weighted_totals(counts, self.shared, self.by_side, self.pace)
+        scores = scores + self.lead(counts)[1][:, None]
         scores = scores + self.context(self.index, query, counts.entity, batch.rel, batch.hide)
         target = (counts.entity == batch.tail[query]).float()
         if share := self.options.teacher_share:
@@ -229,11 +230,9 @@ class AdditiveStudent(LinkPredictor):
         self.index, self.types = FactIndex.from_graph(self.graph), TypeFilter(self.graph)
         self.counter = Counter(self.index, plan, self.options.passage or 1, self.options.limit)
 
-    def _weights(self, rules: Tensor | None = None) -> Tensor:
-        """`[n, sides, 2]`: the weights with constants and without, of `rules` `[n]` or all."""
-        tables = self.shared, self.by_side, self.pace
-        shared, by_side, pace = tables if rules is None else (sparse_rows(t, rules) for t in tables)
-        return (shared + by_side) * pace
+    def _weights(self) -> Tensor:
+        """`[rules, sides, 2]`: the weights with constants, and those without."""
+        return combined(self.shared, self.by_side, self.pace)
 
     def _inference_table(self) -> Tensor:
         """`[uses, 2]`: the weight, and whether it is positive; kept until a weight changes."""
