@@ -110,5 +110,5 @@ def _sum(content: dict[str, Tensor], text: str) -> str:
     digest = hashlib.sha256(text.encode())
     for key, value in sorted(content.items()):
         digest.update(f"{key}{list(value.shape)}".encode())
-        digest.update(value.detach().cpu().numpy().ravel())
+        digest.update(value.detach().cpu().numpy().ravel().data)
     return digest.hexdigest()

@@ -42,8 +42,10 @@ def _descend(weight: Tensor, squares: Tensor, gradient: Tensor, rate: float) -> 
         return
     if (gradient._indices().diff() <= 0).any():  # Checking is far cheaper than sorting.
         gradient = gradient.coalesce()
-    tables = (x.detach().flatten(1).numpy() for x in (weight, squares, gradient._values()))
-    _descend_rows(*tables, gradient._indices()[0].numpy(), rate)
+    table, sums, slope = (
+        x.detach().flatten(1).numpy() for x in (weight, squares, gradient._values())
+    )
+    _descend_rows(table, sums, slope, gradient._indices()[0].numpy(), rate)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
