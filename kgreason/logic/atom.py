@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 
-@dataclass(frozen=True)
-class Variable:
+class Variable(NamedTuple):
     """Stands for any entity. A plain `str` in its place is the name of one entity."""
 
     name: str
