@@ -20,6 +20,7 @@ nav:
       - Rule files: rule-files.md
       - Python API: api.md
       - Results: results.md
+      - Speed and scale: performance.md
       - Architecture: architecture.md
 
 validation:

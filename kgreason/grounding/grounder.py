@@ -1,6 +1,7 @@
 """Turns queries into the grounded Markov network of their proofs."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -11,12 +12,13 @@ from kgreason.grounding.loops import match_facts
 from kgreason.grounding.search import Answers, Assume, Goals, GroundRules, Search, TooManyRows
 from kgreason.grounding.trie import PlanTrie
 from kgreason.logic import Rule
-from kgreason.utils import group_rows
+from kgreason.utils import group_rows, in_threads
 
 __all__ = ["BYTES_OF_A_ROW", "Assume", "Grounder"]
 
 # For the joins, and for the layer that then runs over the network.
 BYTES_OF_A_ROW = 1024
+_QUERIES_OF_A_THREAD = 512
 
 
 class Grounder(torch.nn.Module):
@@ -64,9 +66,9 @@ class Grounder(torch.nn.Module):
             assume: proposes body atoms that are neither facts nor proved.
             merge: of the groundings of a rule that prove an atom from facts alone, keep one.
         """
-        network = self._by_loops(head, rel, hide, assume, merge, memory.at_once(BYTES_OF_A_ROW))
-        if network is not None and network.num_queries == len(head):
-            return network
+        networks = self._by_loops(head, rel, hide, assume, merge, memory.at_once(BYTES_OF_A_ROW), 1)
+        if networks and networks[0].num_queries == len(head):
+            return networks[0]
         return self.by_joins(head, rel, hide, assume, merge)
 
     def in_chunks(
@@ -89,15 +91,19 @@ class Grounder(torch.nn.Module):
             return head[start:end], rel[start:end], None if hide is None else hide[start:end]
 
         while True:
-            if (network := self._by_loops(*part(len(head)), assume, merge, max_rows)) is None:
+            threads = max(
+                1, min(torch.get_num_threads(), (len(head) - start) // _QUERIES_OF_A_THREAD)
+            )
+            if not (networks := self._by_loops(*part(len(head)), assume, merge, max_rows, threads)):
                 try:
-                    network = self.by_joins(*part(start + size), assume, merge, max_rows)
+                    networks = [self.by_joins(*part(start + size), assume, merge, max_rows)]
                 except TooManyRows as excess:
                     size = max(1, min(size, len(head) - start) // excess.parts)
                     continue
-                if 4 * network.num_ground_rules < max_rows:  # Recover after a hub.
+                if 4 * networks[0].num_ground_rules < max_rows:  # Recover after a hub.
                     size += 1 + size // 4
-            yield slice(start, start := start + network.num_queries), network
+            for network in networks:
+                yield slice(start, start := start + network.num_queries), network
             if start == len(head):
                 return
 
@@ -122,16 +128,20 @@ class Grounder(torch.nn.Module):
         assume: Assume | None,
         merge: bool,
         max_rows: int,
-    ) -> GroundedNetwork | None:
-        """The network of as many of the first queries as the loops can do, if they can do any."""
+        threads: int,
+    ) -> list[GroundedNetwork]:
+        """Up to one network for each thread, of as many of the first queries as loops can do."""
         if not head.is_cpu or assume is not None or self.depth > 1 or not self.trie.is_plain:
-            return None
-        queries = self.index.query_rows(head, rel, hide)
-        done, found = match_facts(self.index, self.trie, self.types, queries, self.budget, max_rows)
-        if done == 0:
-            return None
-        search = self._search(head[:done], rel[:done], None, None, merge, None)
-        return self._assemble(search, search.adopt(search.queries, found))
+            return []
+        parts, networks = self.index.query_rows(head, rel, hide).tensor_split(threads), []
+        match = partial(match_facts, self.index, self.trie, self.types, self.budget, max_rows)
+        for queries, (done, found) in zip(parts, list(in_threads(match, parts)), strict=True):
+            if done:
+                search = self._search(*queries[:done, :2].T.contiguous(), None, None, merge, None)
+                networks.append(self._assemble(search, search.adopt(search.queries, found)))
+            if done < len(queries):
+                break
+        return networks
 
     def _search(
         self,

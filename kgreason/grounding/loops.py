@@ -43,7 +43,7 @@ class _Trie(NamedTuple):
 
 
 def match_facts(
-    index: FactIndex, trie: PlanTrie, types: TypeFilter, queries: Tensor, budget: int, rows: int
+    index: FactIndex, trie: PlanTrie, types: TypeFilter, budget: int, rows: int, queries: Tensor
 ) -> tuple[int, Matches]:
     """How many of the first queries are within `budget` and fit in `rows`, and their matches.
 

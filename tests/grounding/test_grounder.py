@@ -157,14 +157,16 @@ def test_loops_give_the_network_of_joins(seed):
     hide = torch.randint(-1, graph.num_edges, (len(head), 3), generator=torch.manual_seed(seed))
     for merge in (False, True):
         expected = grounder.by_joins(head, rel, hide, merge=merge)
-        found = grounder._by_loops(head, rel, hide, None, merge, 10**4)
+        (found,) = grounder._by_loops(head, rel, hide, None, merge, 10**4, 1)
         assert expected.num_ground_rules > 0
         assert in_order(found, graph) == in_order(expected, graph)
 
 
 @pytest.mark.parametrize("budget", [3, 8, 20])
 @pytest.mark.parametrize("max_rows", [1, 40, 10**4])
-def test_loops_leave_crowded_queries_to_joins(budget, max_rows):
+def test_loops_leave_crowded_queries_to_joins(budget, max_rows, monkeypatch):
+    monkeypatch.setattr("kgreason.grounding.grounder._QUERIES_OF_A_THREAD", 8)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     graph = random_graph(0, entities=9, facts=70)
     grounder = Grounder(graph, mine_rules(graph, rules_per_relation=4), budget=budget)
     expected = grounder.by_joins(*all_queries(graph))
