@@ -1,7 +1,6 @@
 """Turns queries into the grounded Markov network of their proofs."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 import torch
 from torch import Tensor
@@ -12,7 +11,7 @@ from kgreason.grounding.loops import match_facts
 from kgreason.grounding.search import Answers, Assume, Goals, GroundRules, Search, TooManyRows
 from kgreason.grounding.trie import PlanTrie
 from kgreason.logic import Rule
-from kgreason.utils import group_rows, in_threads
+from kgreason.utils import group_rows
 
 __all__ = ["BYTES_OF_A_ROW", "Assume", "Grounder"]
 
@@ -134,8 +133,8 @@ class Grounder(torch.nn.Module):
         if not head.is_cpu or assume is not None or self.depth > 1 or not self.trie.is_plain:
             return []
         parts, networks = self.index.query_rows(head, rel, hide).tensor_split(threads), []
-        match = partial(match_facts, self.index, self.trie, self.types, self.budget, max_rows)
-        for queries, (done, found) in zip(parts, list(in_threads(match, parts)), strict=True):
+        matched = match_facts(self.index, self.trie, self.types, parts, self.budget, max_rows)
+        for queries, (done, found) in zip(parts, matched, strict=True):
             if done:
                 search = self._search(*queries[:done, :2].T.contiguous(), None, None, merge, None)
                 networks.append(self._assemble(search, search.adopt(search.queries, found)))

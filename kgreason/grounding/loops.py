@@ -3,6 +3,8 @@
 The matches of a query come in the order in which `Search` finds them, so ties fall alike.
 """
 
+import threading
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +16,11 @@ from kgreason.data import FactIndex, Ints, TypeFilter
 from kgreason.grounding.plan import FREE
 from kgreason.grounding.search import Matches
 from kgreason.grounding.trie import PlanTrie
+from kgreason.utils import in_threads
 
 _MOST_ROWS = 2**23
 _UNSEEN, _CLOSED = 0, -1
+_own = threading.local()
 
 
 class _Edges(NamedTuple):
@@ -43,29 +47,48 @@ class _Trie(NamedTuple):
 
 
 def match_facts(
-    index: FactIndex, trie: PlanTrie, types: TypeFilter, budget: int, rows: int, queries: Tensor
-) -> tuple[int, Matches]:
-    """How many of the first queries are within `budget` and fit in `rows`, and their matches.
+    index: FactIndex,
+    trie: PlanTrie,
+    types: TypeFilter,
+    parts: Sequence[Tensor],
+    budget: int,
+    rows: int,
+) -> list[tuple[int, Matches]]:
+    """For each part, how many of its first queries fit in `budget` and `rows`, and their matches.
+
+    The matches' `answer` and `body` hold only until this thread's next call.
 
     Args:
         trie: has no scans, and no entities to avoid.
-        queries: `[batch, 2 + k]`, as `FactIndex.query_rows` gives them.
+        parts: one for each thread to use, `[batch, 2 + k]` as `FactIndex.query_rows` gives them.
     """
     edges = _Edges(*(_array(getattr(index, name)) for name in _Edges._fields))
     steps = _Trie(*(_array(getattr(trie, name)) for name in _Trie._fields))
-    goal, node = trie.roots(queries[:, 0], queries[:, 1])
-    roots = np.searchsorted(goal.numpy(), np.arange(len(queries) + 1)), node.numpy()
     kinds = types.allowed.numpy(), types.entity_type.numpy()
-    rows = min(rows, _MOST_ROWS)  # Those that stay untouched take no memory.
-    frontier = np.empty((2, max(min(budget, rows), 2), 2 + 2 * trie.height), np.int64)
-    found = np.empty((4, rows), np.int64), np.empty((rows, trie.width), np.int64)
-    done, answers, size = _match(
-        edges, steps, *roots, *kinds, queries.numpy(), budget, frontier, *found
-    )
-    (goal, entity, rule, answer), body = map(torch.from_numpy, found)
-    # These three become part of the network, which must not keep the buffers alive.
-    kept = goal[:answers].clone(), entity[:answers].clone(), rule[:size].clone()
-    return done, Matches(*kept, answer[:size], body[:size])
+    rows = min(rows, _MOST_ROWS)
+    shapes = (2, max(min(budget, rows), 2), 2 + 2 * trie.height), (4, rows), (rows, trie.width)
+
+    def match(task: tuple[Tensor, list[Ints]]) -> tuple[int, Matches]:
+        queries, (frontier, columns, body) = task
+        goal, node = trie.roots(queries[:, 0], queries[:, 1])
+        roots = np.searchsorted(goal.numpy(), np.arange(len(queries) + 1)), node.numpy()
+        done, answers, size = _match(
+            edges, steps, *roots, *kinds, queries.numpy(), budget, frontier, columns, body
+        )
+        goal, entity, rule, answer = columns
+        # These three become part of the network.
+        kept = goal[:answers].copy(), entity[:answers].copy(), rule[:size].copy()
+        return done, Matches._make(map(torch.from_numpy, (*kept, answer[:size], body[:size])))
+
+    return list(in_threads(match, [(own, _scratch(i, shapes)) for i, own in enumerate(parts)]))
+
+
+def _scratch(number: int, shapes: tuple[tuple[int, ...], ...]) -> list[Ints]:
+    """Kept between calls, since fresh memory is slow to touch. Untouched rows take none."""
+    kept = vars(_own).setdefault("scratch", {})
+    if number not in kept or tuple(array.shape for array in kept[number]) != shapes:
+        kept[number] = [np.empty(shape, np.int64) for shape in shapes]
+    return kept[number]
 
 
 def _array(tensor: Tensor | None) -> Ints:

@@ -182,6 +182,9 @@ def test_a_network_holds_no_memory_but_its_own(gib, memory_budget):
     memory_budget(gib)
     graph = random_graph(0)
     network = Grounder(graph, rules_of("r0(X,Y) :- r1(X,Y)."))(*all_queries(graph))
+    before = network.clone()
+    Grounder(graph, rules_of("r1(X,Y) :- r2(X,Y)."))(*all_queries(graph))
+    torch.testing.assert_close(network.to_dict(), before.to_dict())
     assert 0 < max(tensor.untyped_storage().nbytes() for _, tensor in network) < 1000
 
 
