@@ -136,7 +136,8 @@ class Grounder(torch.nn.Module):
         matched = match_facts(self.index, self.trie, self.types, parts, self.budget, max_rows)
         for queries, (done, found) in zip(parts, matched, strict=True):
             if done:
-                search = self._search(*queries[:done, :2].T.contiguous(), None, None, merge, None)
+                own = queries[:done, :2].T.contiguous()
+                search = self._search(own[0], own[1], None, None, merge, None)
                 networks.append(self._assemble(search, search.adopt(search.queries, found)))
             if done < len(queries):
                 break
