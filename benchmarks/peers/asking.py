@@ -39,7 +39,7 @@ class Ours(_Asker):
 
 
 class PyKEEN(_Asker):
-    """Scores and sorts. `pykeen.predict.predict_target`, which adds the names, is slower."""
+    """Scores and sorts, and adds no names."""
 
     name = "PyKEEN"
 

@@ -26,7 +26,7 @@ class Ours(Entrant):
 
 
 class DuckDB(Entrant):
-    """One first relation at a time, since all pairs at once need many GiB."""
+    """One first relation at a time, which bounds the table of distinct pairs."""
 
     name, warms_up = "DuckDB", False
 

@@ -107,7 +107,7 @@ class DuckDB(_Grounding):
             rules=pd.DataFrame(rows, columns=["number", "rel", "length", "r1", "r2", "r3"]),
             queries=pd.DataFrame({"target": self.head.numpy(), "rel": self.rel.numpy()}),
         )
-        # Left to itself, the planner joins the edges with each other first, which is far slower.
+        # The joins are faster in the order written than in the planner's.
         self.database.execute("SET disabled_optimizers = 'join_order'")
 
     def run(self):

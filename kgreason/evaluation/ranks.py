@@ -53,6 +53,7 @@ def count_rivals(scores: Tensor, level: Tensor) -> tuple[Tensor, Tensor]:
 def best_entries(scores: Tensor) -> tuple[Tensor, Tensor]:
     """The rows and columns, both `[n]` and sorted, of all that ties for first place in its row."""
     if not scores.is_sparse:
+        # Nothing equals NaN, so a row with no score has no best entry.
         best = scores.amax(dim=1, keepdim=True).nan_to_num(neginf=torch.nan, posinf=torch.inf)
         row, column = (scores == best).nonzero().unbind(1)
         return row, column

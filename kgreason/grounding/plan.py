@@ -110,7 +110,7 @@ def plan_rule(
         operand.setdefault(target, len(steps))
 
     while pending := [i for i in range(len(rule.body)) if i not in step_of_atom]:
-        position = max(pending, key=urgency) if len(pending) > 1 else pending[0]
+        position = max(pending, key=urgency)
         head, relation, tail = rule.body[position]
         if head not in operand and tail not in operand:
             add_step(SCAN, 0, head)

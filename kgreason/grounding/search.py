@@ -143,11 +143,15 @@ class Search:
 
     def adopt(self, goals: Goals, matches: Matches) -> Answers:
         """Records `matches` as atoms and ground rules."""
+        from_facts_alone = not self.atoms
         answers = self._record(goals, matches.goal, matches.entity, truth=None)
         rule, answer, body = matches[2:]
         if self.merge:
-            unproved = body.amax(dim=1) >= self.index.num_facts
-            kept, _ = group_rows([answer, rule, unproved.cumsum(0) * unproved])
+            columns = [answer, rule]
+            if not from_facts_alone:
+                unproved = body.amax(dim=1) >= self.index.num_facts
+                columns.append(unproved.cumsum(0) * unproved)
+            kept, _ = group_rows(columns)
             rule, answer, body = take(kept, rule, answer, body)
         self.ground_rules.append(GroundRules(rule, answers.ref.index_select(0, answer), body))
         return answers

@@ -52,8 +52,7 @@ class Rule:
 
     @property
     def constants(self) -> list[str]:
-        terms = (term for atom in (self.head, *self.body) for term in atom.terms)
-        return list(dict.fromkeys(term for term in terms if not isinstance(term, Variable)))
+        return [term for term in self.terms if not isinstance(term, Variable)]
 
     @property
     def looks_mined(self) -> bool:

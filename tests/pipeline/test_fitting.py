@@ -116,6 +116,8 @@ def test_a_reasoner_moves_between_a_gpu_and_the_cpu(model, family, quick, tmp_pa
         for reasoner in (on_cpu, kgreason.load(tmp_path, device="cuda"))
     ]
     assert scores[0] == pytest.approx(scores[1], abs=1e-3)
+    if model in ("g-rcbm", "i-dcr"):
+        assert on_gpu.model.rules == kgreason.fit(family, model=model, config=quick).model.rules
 
 
 @pytest.mark.parametrize(
