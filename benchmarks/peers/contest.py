@@ -12,7 +12,7 @@ from typing import NamedTuple
 import torch
 
 from benchmarks.timing import peak_gib
-from kgreason.utils import seeded_hash
+from kgreason.ops import seeded_hash
 
 # A peer that can stop early does so at this many times our time.
 PATIENCE = 20

@@ -6,7 +6,7 @@ from benchmarks.peers.contest import Entrant, digest
 from kgreason.data import GroundedNetwork
 from kgreason.logic import Atom, Rule, Variable
 from kgreason.nn import RuleConv
-from kgreason.utils import scatter_max
+from kgreason.ops import scatter_max
 
 GROUND_RULES, ATOMS = 5_000_000, 1_000_000
 

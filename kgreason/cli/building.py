@@ -150,7 +150,7 @@ def mine(
 ) -> None:
     """Mine rules, and write them with their support and confidence."""
     from kgreason import io, pipeline
-    from kgreason.pipeline.sources import MINED_NOTE
+    from kgreason.pipeline.rule_sources import MINED_NOTE
     from kgreason.utils import processes
 
     io.check_rule_destination(out)

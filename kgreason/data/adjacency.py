@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from kgreason.data.fact_index import FactIndex
-from kgreason.utils import offsets
+from kgreason.ops import offsets
 
 Ints = NDArray[np.integer]
 Floats = NDArray[np.floating]

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from kgreason.data.graph import KnowledgeGraph
-from kgreason.utils import find, offsets, ragged_range, take
+from kgreason.ops import find, offsets, ragged_range, take
 
 _SMALL_TABLE = 2**23
 

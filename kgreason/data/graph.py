@@ -14,7 +14,7 @@ from torch_geometric.data.storage import GlobalStorage
 from kgreason.data.encoding import NamedTriple, encode_facts
 from kgreason.errors import InputError
 from kgreason.logic import Atom
-from kgreason.utils import group_rows
+from kgreason.ops import group_rows
 
 logger = logging.getLogger(__name__)
 

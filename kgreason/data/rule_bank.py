@@ -10,7 +10,7 @@ from torch import Tensor
 from kgreason.data.graph import KnowledgeGraph
 from kgreason.errors import InputError
 from kgreason.logic import Atom, Rule, Term, Variable, chain_between
-from kgreason.utils import group_rows
+from kgreason.ops import group_rows
 
 MAX_CHAIN = 5
 FREE = -1

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from kgreason.data.graph import KnowledgeGraph
-from kgreason.utils import seeded_hash
+from kgreason.ops import seeded_hash
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from kgreason.datasets.kinship import RELATIONS, planted_rules
 from kgreason.datasets.population import Population, populate
 from kgreason.errors import InputError
 from kgreason.logic import Rule
-from kgreason.utils import distinct_rows
+from kgreason.ops import distinct_rows
 
 # Each misleading relation, and the ties with which it tends to coincide.
 _MISLEADING = {

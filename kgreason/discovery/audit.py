@@ -9,8 +9,8 @@ from kgreason.data import FactIndex, Queries
 from kgreason.discovery.candidates import new_candidates
 from kgreason.discovery.probabilities import Curve
 from kgreason.models import LinkPredictor
+from kgreason.ops import group_rows, segment_sum
 from kgreason.training.progress import tracked
-from kgreason.utils import group_rows, segment_sum
 
 
 class Doubts(NamedTuple):

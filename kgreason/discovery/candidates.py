@@ -8,9 +8,9 @@ from torch import Tensor
 
 from kgreason import memory
 from kgreason.data import FactIndex, Queries
-from kgreason.evaluation.ranks import require_numbers, score_of, strike
 from kgreason.models import LinkPredictor, Teacher
-from kgreason.utils import segment_cumsum, segment_sum, take
+from kgreason.ops import segment_cumsum, segment_sum, take
+from kgreason.ops.ranks import require_numbers, score_of, strike
 
 RIVALS = 10
 """An answer is judged beside this many of its query's best."""

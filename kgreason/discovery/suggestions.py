@@ -11,8 +11,9 @@ from kgreason.discovery.candidates import RIVALS, Candidates, new_candidates, op
 from kgreason.discovery.probabilities import Calibration
 from kgreason.discovery.regression import log_odds, surprise
 from kgreason.models import LinkPredictor
+from kgreason.ops import scatter_max
 from kgreason.training.progress import tracked
-from kgreason.utils import minimise, scatter_max
+from kgreason.utils import minimise
 
 logger = logging.getLogger(__name__)
 

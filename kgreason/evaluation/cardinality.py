@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from kgreason.data import KnowledgeGraph
-from kgreason.utils import distinct_rows
+from kgreason.ops import distinct_rows
 
 _MOST_TAILS_OF_ONE_TO_ONE = 1.5
 

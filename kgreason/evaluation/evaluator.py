@@ -11,9 +11,10 @@ from torch import Tensor
 from kgreason import memory
 from kgreason.data import FactIndex, KnowledgeGraph, Queries, TypeFilter
 from kgreason.errors import InputError
-from kgreason.evaluation.ranks import best_entries, count_rivals, require_numbers, score_of, strike
 from kgreason.models import LinkPredictor
-from kgreason.utils import distinct_rows, processes, segment_sum
+from kgreason.ops import distinct_rows, segment_sum
+from kgreason.ops.ranks import best_entries, count_rivals, require_numbers, score_of, strike
+from kgreason.utils import processes
 
 
 @dataclass(frozen=True)

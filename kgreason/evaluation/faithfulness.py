@@ -15,7 +15,7 @@ from kgreason.evaluation.replay import Replay
 from kgreason.logic import Proof
 from kgreason.models import LinkPredictor
 from kgreason.models.students import Student
-from kgreason.utils import distinct_rows
+from kgreason.ops import distinct_rows
 
 FAITHFULNESS_FACTS = 200
 PROOFS_SHOWN = 3

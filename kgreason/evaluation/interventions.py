@@ -11,7 +11,7 @@ from kgreason.data import FactIndex, KnowledgeGraph, Queries, TypeFilter
 from kgreason.evaluation.evaluator import Evaluator
 from kgreason.logic import Proof
 from kgreason.models import LinkPredictor
-from kgreason.utils import seeded_hash
+from kgreason.ops import seeded_hash
 
 _FACTS_OF_A_SMALL_GRAPH = 25
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from kgreason.data import FactIndex, KnowledgeGraph, NamedTriple
 from kgreason.datasets import PathScores
 from kgreason.logic import Atom, Proof, Rule, Step, chain_between
-from kgreason.utils import distinct_rows, group_rows
+from kgreason.ops import distinct_rows, group_rows
 
 PathScorer = Callable[[Proof], float]
 """Maps a proof to S(p) in [0, 1]. The built-in ones are for proofs that are one path."""

@@ -11,7 +11,7 @@ from kgreason.grounding.loops import match_facts
 from kgreason.grounding.search import Answers, Assume, Goals, GroundRules, Search, TooManyRows
 from kgreason.grounding.trie import PlanTrie
 from kgreason.logic import Rule
-from kgreason.utils import group_rows
+from kgreason.ops import group_rows
 
 __all__ = ["BYTES_OF_A_ROW", "Assume", "Grounder"]
 

@@ -16,7 +16,7 @@ from kgreason.data import FactIndex, Ints, TypeFilter
 from kgreason.grounding.plan import FREE
 from kgreason.grounding.search import Matches
 from kgreason.grounding.trie import PlanTrie
-from kgreason.utils import in_threads
+from kgreason.ops import in_threads
 
 _MOST_ROWS = 2**23
 _UNSEEN, _CLOSED = 0, -1

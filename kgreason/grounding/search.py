@@ -10,7 +10,7 @@ from torch import Tensor
 from kgreason.data import FactIndex, TypeFilter
 from kgreason.grounding.plan import SCAN
 from kgreason.grounding.trie import PlanTrie, resolve
-from kgreason.utils import (
+from kgreason.ops import (
     fair_share,
     group_rows,
     ragged_range,

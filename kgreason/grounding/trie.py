@@ -8,7 +8,7 @@ from torch import Tensor
 from kgreason.data import KnowledgeGraph
 from kgreason.grounding.plan import FREE, SCAN, Plan, Step, obstacle, plan_rule
 from kgreason.logic import Rule
-from kgreason.utils import find, offsets
+from kgreason.ops import find, offsets
 
 
 class PlanTrie(torch.nn.Module):

@@ -11,7 +11,7 @@ from kgreason.mining.linking import chains_between
 from kgreason.mining.miner import MIN_SUPPORT
 from kgreason.mining.sums import SumsByKey
 from kgreason.mining.walks import walks_per_entity
-from kgreason.utils import find, in_threads, ragged_range, segment_sum
+from kgreason.ops import find, in_threads, ragged_range, segment_sum
 
 # Chains grow no longer once this many of them link two entities that were drawn at random.
 _MOST_CHANCE_LINKS = 1000

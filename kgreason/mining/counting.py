@@ -10,7 +10,7 @@ from kgreason.data import Adjacency, FactIndex
 from kgreason.mining.last_step import MOST_DIRECTED_RELATIONS, count_last_step
 from kgreason.mining.sums import SumsByKey
 from kgreason.mining.walks import Pairs, PathSample
-from kgreason.utils import find_all, group_rows, offsets, ragged_range
+from kgreason.ops import find_all, group_rows, offsets, ragged_range
 
 
 class RuleCounts(NamedTuple):

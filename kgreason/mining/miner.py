@@ -14,7 +14,8 @@ from kgreason.logic import Measures, Rule
 from kgreason.mining.confidence import DOUBT
 from kgreason.mining.counting import count_rules
 from kgreason.mining.walks import PathSample, walks_per_entity
-from kgreason.utils import Options, group_rows, segment_cumsum
+from kgreason.ops import group_rows, segment_cumsum
+from kgreason.utils import Options
 
 logger = logging.getLogger(__name__)
 

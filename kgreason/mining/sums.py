@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from kgreason.utils import processes, segment_sum
+from kgreason.ops import segment_sum
+from kgreason.utils import processes
 
 _ROWS_AT_ONCE = 2**21
 

@@ -8,16 +8,16 @@ from torch import Tensor
 
 from kgreason import memory
 from kgreason.data import FactIndex
-from kgreason.utils import (
+from kgreason.ops import (
     fair_share,
     group_rows,
-    processes,
     ragged_range,
     seeded_hash,
     segment_cumsum,
     segment_sum,
     spread_sample,
 )
+from kgreason.utils import processes
 
 # Small enough for the sorts to stay in the cache.
 _PATHS_AT_ONCE = 2**19

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from kgreason.data import FactIndex, KnowledgeGraph, Queries
 from kgreason.logic import Proof
-from kgreason.utils import Options, group_rows
+from kgreason.ops import group_rows
+from kgreason.utils import Options
 
 MAX_WIDTH = 2**14
 MAX_DRAWS = 10**6

@@ -13,7 +13,7 @@ from kgreason.errors import unknown_name
 from kgreason.logic import Rule
 from kgreason.nn.tnorm import TNORMS, TNormName
 from kgreason.nn.update import RuleUpdate
-from kgreason.utils import scatter_max, segment_sum
+from kgreason.ops import scatter_max, segment_sum
 
 _INPUTS = ("rule_type", "y_body", "body_mask", "y_i", "h_i", "h_body", "h_rule")
 

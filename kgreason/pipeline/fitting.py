@@ -21,14 +21,13 @@ from kgreason.nn import RuleConv
 from kgreason.pipeline.additions import check_keeps_additions
 from kgreason.pipeline.folder import check_destination
 from kgreason.pipeline.reasoner import Reasoner
+from kgreason.pipeline.rule_sources import RuleSource, open_rules
 from kgreason.pipeline.settings import Config, Settings, gather_settings, open_device
 from kgreason.pipeline.sources import (
     DEMO,
     GraphSource,
-    RuleSource,
     built_in_name,
     open_graph,
-    open_rules,
 )
 from kgreason.pipeline.stages import Stages
 from kgreason.pipeline.teachers import TrainedTeacher, open_teacher

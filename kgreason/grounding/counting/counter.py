@@ -13,7 +13,7 @@ from kgreason.grounding.counting.joins import Joins
 from kgreason.grounding.counting.loops import count_queries, strongest_walk
 from kgreason.grounding.counting.plan import Plan
 from kgreason.grounding.counting.scratch import ANSWERS, ENTRIES, scratch_for
-from kgreason.utils import in_threads
+from kgreason.ops import in_threads
 
 _QUERIES_OF_A_TASK = 16
 _QUERIES_OF_A_JOIN = 128

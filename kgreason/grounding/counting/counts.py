@@ -9,7 +9,7 @@ from numba import njit
 from torch import Tensor
 
 from kgreason.data import Floats, Ints
-from kgreason.utils import segment_sum
+from kgreason.ops import segment_sum
 
 
 class Counts(NamedTuple):

@@ -9,7 +9,7 @@ from kgreason.data import MAX_CHAIN, SELF, Adjacency, FactIndex
 from kgreason.grounding.counting.counts import Counts
 from kgreason.grounding.counting.plan import Plan
 from kgreason.logic import CHAIN_STRENGTH
-from kgreason.utils import find, find_all, group_rows, ragged_range, segment_sum, take
+from kgreason.ops import find, find_all, group_rows, ragged_range, segment_sum, take
 
 # The query, the entity, the use and the strength of groundings, each `[n]`.
 _Groundings = tuple[Tensor, Tensor, Tensor, Tensor]

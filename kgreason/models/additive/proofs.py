@@ -10,7 +10,7 @@ from kgreason.grounding.counting import Counter, Counts
 from kgreason.grounding.counting.scratch import edges_of
 from kgreason.logic import Atom, Proof, Tally
 from kgreason.models.additive.lead import Lead
-from kgreason.utils import find, find_all, segment_cumsum, take
+from kgreason.ops import find, find_all, segment_cumsum, take
 
 
 def read_proofs(

@@ -19,7 +19,7 @@ from kgreason.models.additive.proofs import read_proofs
 from kgreason.models.additive.weights import combined, weighted_totals
 from kgreason.models.base import LinkPredictor, distinct_queries, sparse_scores
 from kgreason.models.teacher import Teacher
-from kgreason.utils import ShrinkingAdagrad, scatter_max, segment_sum, take
+from kgreason.ops import ShrinkingAdagrad, scatter_max, segment_sum, take
 
 _QUERIES_AT_ONCE = 128
 # A rule with constants has little evidence to multiply, so it learns faster: by this factor if

@@ -13,7 +13,8 @@ from kgreason.errors import InputError
 from kgreason.models.base import MAX_DRAWS, MAX_WIDTH, TrainingOptions
 from kgreason.models.kge.sampled_softmax import sampled_softmax
 from kgreason.models.teacher import Teacher
-from kgreason.utils import bf16_products, group_rows
+from kgreason.ops import group_rows
+from kgreason.utils import bf16_products
 
 
 class EmbeddingOptions(TrainingOptions):

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kgreason.utils import find_all
+from kgreason.ops import find_all
 
 
 def sampled_softmax(

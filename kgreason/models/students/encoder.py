@@ -7,7 +7,7 @@ from torch import Tensor
 
 from kgreason.data import GroundedNetwork
 from kgreason.models.teacher import Teacher
-from kgreason.utils import group_rows
+from kgreason.ops import group_rows
 
 _ATOMS_AT_ONCE = 2**12
 

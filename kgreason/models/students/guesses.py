@@ -5,7 +5,7 @@ from torch import Tensor
 
 from kgreason.data import FactIndex
 from kgreason.models.teacher import Teacher
-from kgreason.utils import find
+from kgreason.ops import find
 
 _MOST_REMEMBERED = 2**22
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from kgreason.data import GroundedNetwork, KnowledgeGraph
 from kgreason.logic import Proof, Rule
 from kgreason.nn import Hop, RuleConv
-from kgreason.utils import find
+from kgreason.ops import find
 
 
 class ProofReader:

@@ -27,7 +27,7 @@ from kgreason.models.students.guesses import Guesses
 from kgreason.models.students.proofs import ProofReader
 from kgreason.models.teacher import Teacher
 from kgreason.nn import GatedConv, Hop, RuleConv, TNormName
-from kgreason.utils import scatter_max, segment_sum
+from kgreason.ops import scatter_max, segment_sum
 
 logger = logging.getLogger(__name__)
 

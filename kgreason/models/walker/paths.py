@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from kgreason.data import FactIndex
-from kgreason.utils import find, ragged_range, seeded_hash, take
+from kgreason.ops import find, ragged_range, seeded_hash, take
 
 STOP = -1
 

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import embedding, linear, pad
 
 from kgreason.models.walker.paths import STOP, Actions
-from kgreason.utils import dropout_mask, paired_dot, segment_log_softmax
+from kgreason.ops import dropout_mask, paired_dot, segment_log_softmax
 
 # Up to this many entities, one matrix product with all of them beats gathering those in reach.
 _FEW_ENTITIES = 1024

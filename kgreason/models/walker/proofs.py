@@ -12,7 +12,7 @@ from kgreason.logic import Consistency, Proof, walk_from
 from kgreason.models.walker.beam import Beam
 from kgreason.models.walker.consistency import SemanticConsistency
 from kgreason.models.walker.paths import STOP, Paths
-from kgreason.utils import find_all, group_rows, segment_cumsum
+from kgreason.ops import find_all, group_rows, segment_cumsum
 
 
 def best_paths(beam: Beam, query: Tensor, entity: Tensor, top: int) -> tuple[Tensor, Paths, Tensor]:

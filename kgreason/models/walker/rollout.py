@@ -7,7 +7,7 @@ from torch import Tensor
 
 from kgreason.models.walker.paths import Actions, Environment, Paths
 from kgreason.models.walker.policy import Policy
-from kgreason.utils import (
+from kgreason.ops import (
     dropout_mask,
     find,
     group_rows,

@@ -21,7 +21,8 @@ from kgreason.models.walker.policy import Policy
 from kgreason.models.walker.proofs import best_paths, path_proofs, paths_of
 from kgreason.models.walker.rewards import Reward, SoftReward, binary_reward
 from kgreason.models.walker.rollout import NOTHING, Rollouts, replay, roll_out
-from kgreason.utils import bf16_products, group_rows
+from kgreason.ops import group_rows
+from kgreason.utils import bf16_products
 
 _WALKS_AT_ONCE = 2**11
 # W_r and W_e learn from this many of a batch's paths.

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from kgreason.utils.ragged import ragged_range
+from kgreason.ops.ragged import ragged_range
 
 _MASK = 2**32 - 1
 

@@ -1,7 +1,7 @@
 import torch
 from torch.nn.functional import embedding, softshrink
 
-from kgreason.utils import ShrinkingAdagrad, adagrad
+from kgreason.ops import ShrinkingAdagrad, adagrad
 
 
 def test_sparse_steps_follow_the_formula(monkeypatch):

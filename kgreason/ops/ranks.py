@@ -5,7 +5,8 @@ import torch
 from numba import njit
 from torch import Tensor
 
-from kgreason.utils import find, scatter_max, segment_sum
+from kgreason.ops.ragged import find, segment_sum
+from kgreason.ops.scatter import scatter_max
 
 
 def require_numbers(scores: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from numba import njit
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from kgreason.utils.ragged import offsets, take
+from kgreason.ops.ragged import offsets, take
 
 _NUMBERS_AT_ONCE = 2**26
 

@@ -5,7 +5,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kgreason.utils import scatter, scatter_max
+from kgreason.ops import scatter, scatter_max
 
 VALUES = st.sampled_from([-math.inf, -2.0, 0.0, 0.0, 1.5, math.inf, math.nan])
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]

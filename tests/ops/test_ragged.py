@@ -2,7 +2,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kgreason.utils import fair_share, group_rows, ragged_range, spread_sample
+from kgreason.ops import fair_share, group_rows, ragged_range, spread_sample
 
 seeded = settings(derandomize=True, deadline=None)
 

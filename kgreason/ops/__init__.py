@@ -1,0 +1,42 @@
+"""Kernels on plain tensors: a form for any device and, beside it, a compiled form for the CPU."""
+
+from kgreason.ops.adagrad import ShrinkingAdagrad
+from kgreason.ops.ragged import (
+    distinct_rows,
+    fair_share,
+    find,
+    find_all,
+    group_rows,
+    offsets,
+    ragged_range,
+    segment_cumsum,
+    segment_sum,
+    take,
+)
+from kgreason.ops.sampling import dropout_mask, seeded_hash, spread_sample
+from kgreason.ops.scatter import scatter_max
+from kgreason.ops.segments import paired_dot, sample_between, segment_log_softmax, segment_total
+from kgreason.ops.threads import in_threads
+
+__all__ = [
+    "ShrinkingAdagrad",
+    "distinct_rows",
+    "dropout_mask",
+    "fair_share",
+    "find",
+    "find_all",
+    "group_rows",
+    "in_threads",
+    "offsets",
+    "paired_dot",
+    "ragged_range",
+    "sample_between",
+    "scatter_max",
+    "seeded_hash",
+    "segment_cumsum",
+    "segment_log_softmax",
+    "segment_sum",
+    "segment_total",
+    "spread_sample",
+    "take",
+]
