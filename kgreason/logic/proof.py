@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 import networkx
 
+from kgreason.display import Displayed
 from kgreason.logic.atom import Atom
-from kgreason.logic.diagram import proof_html, standalone
 from kgreason.logic.rule import Rule
 from kgreason.logic.tally import Tally
 
@@ -25,7 +25,7 @@ class Consistency(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Proof:
+class Proof(Displayed):
     """Why `atom` is believed, and how strongly.
 
     Attributes:
@@ -121,9 +121,6 @@ class Proof:
         if self.context is not None:
             lines.append(f"{self.context.score:+.3f} given {self.context.children[0].atom}")
         return "\n".join(lines)
-
-    def _repr_html_(self) -> str:
-        return standalone(proof_html(self, {}))
 
     def _lines(self) -> list[str]:
         if self.kind == "fact":

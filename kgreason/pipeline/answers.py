@@ -2,42 +2,29 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import torch
 
 from kgreason.data import FactIndex, Queries
 from kgreason.discovery import Calibration, Candidates, Curve, best_candidates, unproved_guesses
+from kgreason.display import Displayed
 from kgreason.logic import Proof
-from kgreason.logic.diagram import card_html, standalone
-from kgreason.logic.markup import name_html
 from kgreason.models import LinkPredictor, Teacher
 
-_MOST_DRAWN = 50
+_Result = TypeVar("_Result")
 
 
-class _Drawable(Protocol):
-    def to_html(self) -> str: ...
-
-
-_Result = TypeVar("_Result", bound=_Drawable)
-
-
-class Results(list[_Result]):
+class Results(list[_Result], Displayed):
     """A list of answers or findings, which a notebook displays as drawings."""
 
     def __getitem__(self, key: Any) -> Any:
         found = super().__getitem__(key)
         return Results(found) if isinstance(key, slice) else found
 
-    def _repr_html_(self) -> str:
-        cards = "".join(result.to_html() for result in self[:_MOST_DRAWN]) or "Nothing was found."
-        rest = f"… and {len(self) - _MOST_DRAWN:,} more." if len(self) > _MOST_DRAWN else ""
-        return standalone(f'<div class="kg-list">{cards}</div>{rest}')
-
 
 @dataclass(frozen=True)
-class Answer:
+class Answer(Displayed):
     """An entity that completes a query.
 
     Attributes:
@@ -76,21 +63,6 @@ class Answer:
         mark = {"fallback": True} if self.fallback else {}
         rest = {} if self.remainder is None else {"remainder": self.remainder}
         return data | label | {"proofs": [proof.to_json() for proof in self.proofs]} | rest | mark
-
-    def to_html(self) -> str:
-        """The answer with its proofs drawn, for the styles of `kgreason.logic.diagram`."""
-        return card_html(
-            name_html(self.entity, self.labels),
-            self.probability,
-            "" if self.fallback else f"score {self.score:.4f}",
-            self.proofs,
-            self.labels,
-            warning="NO PROOF: the teacher's guess" * self.fallback,
-            footer=f"{self.remainder:+.3f} points from other rules" if self.remainder else "",
-        )
-
-    def _repr_html_(self) -> str:
-        return standalone(self.to_html())
 
 
 @dataclass(frozen=True)

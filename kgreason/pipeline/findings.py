@@ -6,14 +6,13 @@ from typing import Any
 
 from kgreason.data import NamedTriple, Queries
 from kgreason.discovery import Doubts, Suggested
-from kgreason.logic import Atom, Proof
-from kgreason.logic.diagram import card_html, standalone
-from kgreason.logic.markup import atom_html
+from kgreason.display import Displayed
+from kgreason.logic import Proof
 from kgreason.pipeline.answers import Answerer, Results
 
 
 @dataclass(frozen=True)
-class Finding:
+class Finding(Displayed):
     """A fact, with what the rest of the graph says for it.
 
     Attributes:
@@ -39,17 +38,6 @@ class Finding:
             {"fact": list(self.fact)} | labels | {"probability": self.probability, "proofs": proofs}
         )
 
-    def to_html(self) -> str:
-        """The fact with its proofs drawn, for the styles of `kgreason.logic.diagram`."""
-        return self._card()
-
-    def _repr_html_(self) -> str:
-        return standalone(self.to_html())
-
-    def _card(self, note: str = "", footer: str = "") -> str:
-        title = atom_html(Atom(*self.fact), self.labels)
-        return card_html(title, self.probability, note, self.proofs, self.labels, footer=footer)
-
 
 @dataclass(frozen=True)
 class Suggestion(Finding):
@@ -59,9 +47,6 @@ class Suggestion(Finding):
 
     def to_json(self) -> dict[str, Any]:
         return super().to_json() | {"score": self.score}
-
-    def to_html(self) -> str:
-        return self._card(f"score {self.score:.4f}" if self.probability is None else "")
 
 
 @dataclass(frozen=True)
@@ -81,10 +66,6 @@ class Suspect(Finding):
             "doubt": self.doubt,
             "rival": self.rival and self.rival.to_json(),
         }
-
-    def to_html(self) -> str:
-        rival = "" if self.rival is None else self.rival._card("could take its place")
-        return self._card(f"doubt {self.doubt:.2f}", rival)
 
 
 def suggestions(answerer: Answerer, found: Suggested, proofs: int) -> list[Suggestion]:

@@ -16,8 +16,8 @@ from kgreason.errors import InputError
 from kgreason.io.atomic import write_output
 from kgreason.io.text import StrPath
 from kgreason.logic import Proof
-from kgreason.logic.markup import shortened
 from kgreason.viz.fonts import font_families, in_reading_order
+from kgreason.viz.markup import shortened
 
 FORMATS = (".png", ".svg", ".pdf")
 

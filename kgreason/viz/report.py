@@ -5,24 +5,24 @@ import logging
 from base64 import b64encode
 from collections.abc import Callable
 from contextlib import suppress
-from importlib.resources import files
 from typing import Any, NamedTuple, TypeVar
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from kgreason.defaults import SUGGESTION_BUDGET
+from kgreason.display import percent
 from kgreason.errors import InputError
 from kgreason.evaluation import Metrics
 from kgreason.io.atomic import check_output, write_output
 from kgreason.io.text import StrPath
-from kgreason.logic import markup
-from kgreason.logic.diagram import stylesheet
 from kgreason.models.additive import AdditiveStudent
 from kgreason.models.students import Student
 from kgreason.models.walker import Walker
 from kgreason.nn import GatedConv
 from kgreason.pipeline import Reasoner
+from kgreason.viz import markup
+from kgreason.viz.cards import asset, card_html
 from kgreason.viz.charts import reliability_chart, training_charts
 from kgreason.viz.rule_table import PAGE_SIZE, RuleTable
 
@@ -63,7 +63,7 @@ def write_report(
     page = _render(
         reasoner,
         title=markup.displayed(title or "Knowledge graph report"),
-        suggestions=[Markup(suggestion.to_html()) for suggestion in suggestions],
+        suggestions=[Markup(card_html(suggestion)) for suggestion in suggestions],
         has_assumed=any(
             step.kind == "assumed" for s in suggestions for p in s.proofs for step in p.walk()
         ),
@@ -124,9 +124,7 @@ def _if_measurable(name: str, measure: Callable[[], _Figure]) -> _Figure | None:
 
 
 def _render(reasoner: Reasoner, **contents: Any) -> str:
-    folder = files("kgreason.viz") / "templates"
-    style = stylesheet() + (folder / "report.css").read_text("utf-8")
-    script = (folder / "rules.js").read_text("utf-8")
+    style, script = asset("diagram.css") + asset("report.css"), asset("rules.js")
     pages = Environment(
         loader=PackageLoader("kgreason.viz"),
         autoescape=True,
@@ -138,8 +136,8 @@ def _render(reasoner: Reasoner, **contents: Any) -> str:
     pages.filters.update(
         name=lambda name: Markup(markup.name_html(name, reasoner.labels)),
         rule=lambda rule: Markup(markup.rule_html(rule, reasoner.labels)),
-        percent=markup.percent,
-        share=lambda share: markup.percent(share) if share else "0%",
+        percent=percent,
+        share=lambda share: percent(share) if share else "0%",
         number=lambda value, digits=0: f"{value:,.{digits}f}",
         digest=lambda text: "sha256-" + b64encode(hashlib.sha256(text.encode()).digest()).decode(),
     )

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from kgreason.logic import Rule, Term, Variable
-from kgreason.logic.markup import displayed, visible
+from kgreason.viz.markup import displayed, visible
 
 PAGE_SIZE = 20
 _MOST_ROWS = 100_000

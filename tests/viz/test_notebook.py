@@ -3,7 +3,9 @@ from xml.etree.ElementTree import fromstring
 
 from IPython.core.formatters import DisplayFormatter
 
-from kgreason.logic import Atom, Proof, markup
+from kgreason.display import percent
+from kgreason.logic import Atom, Proof
+from kgreason.viz import markup
 from tests.oracles import rules_of
 
 CHAIN, STAR = rules_of("r(X,Y) :- s(A,Y), r(A,X).\nr(X,Y) :- r(X,A), s(X,Y).")
@@ -71,5 +73,5 @@ def test_findings_are_drawn_and_a_long_list_is_cut(reasoner):
 
 
 def test_only_a_fact_reads_as_certain():
-    shown = map(markup.percent, [None, 0.0, 0.004, 0.5, 0.994, 0.995, 1.0])
+    shown = map(percent, [None, 0.0, 0.004, 0.5, 0.994, 0.995, 1.0])
     assert list(shown) == ["", "<1%", "<1%", "50%", "99%", ">99%", "100%"]

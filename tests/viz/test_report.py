@@ -7,8 +7,8 @@ import pytest
 import kgreason
 from kgreason.cli import main
 from kgreason.data import KnowledgeGraph
+from kgreason.display import percent
 from kgreason.errors import InputError
-from kgreason.logic.markup import percent
 from kgreason.pipeline import Reasoner
 from kgreason.training import Epoch
 from kgreason.viz import write_report

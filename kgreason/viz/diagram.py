@@ -3,59 +3,16 @@
 The browser lays the boxes out, so long names wrap and every writing system finds its font.
 """
 
-from collections.abc import Iterable, Mapping
-from functools import cache
+from collections.abc import Mapping
 from html import escape
-from importlib.resources import files
-from typing import TYPE_CHECKING
 
-from kgreason.logic.atom import Atom, Term
-from kgreason.logic.chain import Step, chain_between
-from kgreason.logic.markup import atom_html, name_html, percent, rule_html, visible
-
-if TYPE_CHECKING:
-    from kgreason.logic.proof import Proof
+from kgreason.logic import Atom, Proof, Step, Term, chain_between
+from kgreason.viz.markup import atom_html, name_html, rule_html, span, visible
 
 _MOST_LINKS_ACROSS = 3
 
 
-@cache
-def stylesheet() -> str:
-    return files("kgreason.logic").joinpath("diagram.css").read_text("utf-8")
-
-
-def standalone(html: str) -> str:
-    """`html` with its styles, as a notebook needs it."""
-    # The two classes keep MathJax 2 and 3 from reading `$…$` in a name as a formula.
-    return (
-        f'<style>{stylesheet()}</style><div class="kg tex2jax_ignore mathjax_ignore">{html}</div>'
-    )
-
-
-def card_html(
-    title: str,
-    probability: float | None,
-    note: str,
-    proofs: Iterable["Proof"],
-    labels: Mapping[str, str],
-    *,
-    warning: str = "",
-    footer: str = "",
-) -> str:
-    """A claim above its proofs. `title` and `footer` are HTML; `note` and `warning` are text."""
-    chance = (
-        ""
-        if probability is None
-        else f'<span class="kg-chance"><b>{escape(percent(probability))}</b> likely</span>'
-    )
-    return (
-        f'<div class="kg-card"><div class="kg-claim"><span class="kg-title">{title}</span> '
-        f"{_span('kg-note', note)} {chance}</div>{_span('kg-warning', warning)}"
-        f"{''.join(proof_html(proof, labels) for proof in proofs)}{footer}</div>"
-    )
-
-
-def proof_html(proof: "Proof", labels: Mapping[str, str]) -> str:
+def proof_html(proof: Proof, labels: Mapping[str, str]) -> str:
     """Each step as the facts that it rests on, spanned by an arrow for what they prove."""
     if not proof.children:
         return f'<div class="kg-proof">{_single(proof, labels)}</div>'
@@ -65,15 +22,15 @@ def proof_html(proof: "Proof", labels: Mapping[str, str]) -> str:
         for child in proof.children
         if child.children
     )
-    against = _span("kg-warning", "EVIDENCE AGAINST" * (proof.score < 0))
+    against = span("kg-warning", "EVIDENCE AGAINST" * (proof.score < 0))
     drawn = against + _step(proof, labels) + _caption(proof, labels)
     if proof.context is not None:
         given = atom_html(proof.context.children[0].atom, labels)
-        drawn += f'<div class="kg-caption">{proof.context.score:+.3f} points given {given}</div>'
+        drawn += f'<div class="kg-caption">{proof.context.score:+z.3f} points given {given}</div>'
     return f'<div class="kg-proof">{drawn}{below}</div>'
 
 
-def _step(proof: "Proof", labels: Mapping[str, str]) -> str:
+def _step(proof: Proof, labels: Mapping[str, str]) -> str:
     start, relation, end = proof.atom
     children = {child.atom: child for child in proof.children}
     steps = chain_between(start, end, [child.atom for child in proof.children])
@@ -92,7 +49,7 @@ def _step(proof: "Proof", labels: Mapping[str, str]) -> str:
     )
 
 
-def _single(proof: "Proof", labels: Mapping[str, str]) -> str:
+def _single(proof: Proof, labels: Mapping[str, str]) -> str:
     head, relation, tail = proof.atom
     walk = _node(head, labels) + _link(proof, Step(relation, False, tail), labels)
     return f'<div class="kg-chain kg-across"><div class="kg-walk">{walk}</div></div>'
@@ -102,7 +59,7 @@ def _node(term: Term, labels: Mapping[str, str]) -> str:
     return f' <span class="kg-node">{name_html(term, labels)}</span> '
 
 
-def _link(proof: "Proof", step: Step, labels: Mapping[str, str]) -> str:
+def _link(proof: Proof, step: Step, labels: Mapping[str, str]) -> str:
     """The arrow of `proof`, and the entity that it reaches."""
     kind = {"fact": "kg-fact", "assumed": "kg-assumed"}.get(proof.kind, "kg-proved")
     mark = f"ASSUMED, not in the graph ({proof.score:.2f})" if proof.kind == "assumed" else ""
@@ -111,11 +68,11 @@ def _link(proof: "Proof", step: Step, labels: Mapping[str, str]) -> str:
         f'<span class="kg-link {kind}{" kg-back" * step.inverted}">'
         f'<span class="kg-label">{name_html(step.relation, labels)}</span> '
         f'<span class="kg-arrow">{"←" if step.inverted else "→"}</span>'
-        f"{_span('kg-mark', mark)}</span>{_node(step.to, labels)}"
+        f"{span('kg-mark', mark)}</span>{_node(step.to, labels)}"
     )
 
 
-def _caption(proof: "Proof", labels: Mapping[str, str]) -> str:
+def _caption(proof: Proof, labels: Mapping[str, str]) -> str:
     if proof.rule is None:
         reason = escape(f"By {proof.reason}")
     else:
@@ -123,12 +80,8 @@ def _caption(proof: "Proof", labels: Mapping[str, str]) -> str:
     formula = f"<br>Learned: <code>{escape(visible(proof.formula))}</code>" if proof.formula else ""
     figure = f"strength {proof.score:.3f}"
     if proof.tally is not None:
-        figure = f"{proof.score:+.3f} points" + f", in {proof.tally.groundings} ways" * (
+        figure = f"{proof.score:+z.3f} points" + f", in {proof.tally.groundings} ways" * (
             proof.tally.groundings > 1
         )
-    strength = _span("kg-clause", f"· {figure}")
+    strength = span("kg-clause", f"· {figure}")
     return f'<div class="kg-caption">{reason} {strength}{formula}</div>'
-
-
-def _span(kind: str, text: str) -> str:
-    return f'<span class="{kind}">{escape(text)}</span>' if text else ""

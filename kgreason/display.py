@@ -1,0 +1,23 @@
+"""What results need in order to be shown, without knowing how they are drawn."""
+
+from pkgutil import resolve_name
+
+
+class Displayed:
+    """A result that a notebook displays as a drawing."""
+
+    def to_html(self) -> str:
+        """The drawing, with its styles."""
+        return resolve_name("kgreason.viz.cards:notebook_html")(self)
+
+    def _repr_html_(self) -> str:
+        return self.to_html()
+
+
+def percent(probability: float | None) -> str:
+    """An estimate never reads as impossible or as certain."""
+    if probability is None:
+        return ""
+    if probability == 1 or 0.005 <= probability < 0.995:
+        return f"{probability:.0%}"
+    return "<1%" if probability < 0.5 else ">99%"

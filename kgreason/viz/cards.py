@@ -1,0 +1,57 @@
+"""Answers and findings as cards: a claim above its proofs."""
+
+from collections.abc import Sequence
+from html import escape
+from importlib.resources import files
+
+from kgreason.display import percent
+from kgreason.logic import Atom, Proof
+from kgreason.pipeline import Answer, Finding, Suggestion, Suspect
+from kgreason.viz.diagram import proof_html
+from kgreason.viz.markup import atom_html, name_html, span
+
+_MOST_DRAWN = 50
+
+
+def asset(name: str) -> str:
+    return (files("kgreason.viz") / "templates" / name).read_text("utf-8")
+
+
+def notebook_html(result: Proof | Answer | Finding | Sequence[Answer | Finding]) -> str:
+    """A result, or the start of a list of them, with its styles."""
+    if isinstance(result, Proof):
+        html = proof_html(result, {})
+    elif isinstance(result, Sequence):
+        cards = "".join(map(card_html, result[:_MOST_DRAWN])) or "Nothing was found."
+        rest = f"… and {len(result) - _MOST_DRAWN:,} more." * (len(result) > _MOST_DRAWN)
+        html = f'<div class="kg-list">{cards}</div>{rest}'
+    else:
+        html = card_html(result)
+    # The two classes keep MathJax 2 and 3 from reading `$…$` in a name as a formula.
+    classes = "kg tex2jax_ignore mathjax_ignore"
+    return f'<style>{asset("diagram.css")}</style><div class="{classes}">{html}</div>'
+
+
+def card_html(result: Answer | Finding, note: str = "", footer: str = "") -> str:
+    """`note` is text for the claim's side, and `footer` is HTML."""
+    labels, warning = result.labels, ""
+    if isinstance(result, Answer):
+        title = name_html(result.entity, labels)
+        note = "" if result.fallback else f"score {result.score:z.4f}"
+        warning = "NO PROOF: the teacher's guess" * result.fallback
+        if remainder := round(result.remainder or 0, 3):
+            footer = f"{remainder:+.3f} points from other rules"
+    else:
+        title = atom_html(Atom(*result.fact), labels)
+    if isinstance(result, Suggestion) and result.probability is None:
+        note = f"score {result.score:z.4f}"
+    if isinstance(result, Suspect):
+        note = f"doubt {result.doubt:.2f}"
+        footer = card_html(result.rival, "could take its place") if result.rival else ""
+    chance = escape(percent(result.probability))
+    chance = chance and f'<span class="kg-chance"><b>{chance}</b> likely</span>'
+    return (
+        f'<div class="kg-card"><div class="kg-claim"><span class="kg-title">{title}</span> '
+        f"{span('kg-note', note)} {chance}</div>{span('kg-warning', warning)}"
+        f"{''.join(proof_html(proof, labels) for proof in result.proofs)}{footer}</div>"
+    )
