@@ -1,6 +1,7 @@
 """What the trainer, the evaluator and the reasoner need from any model."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from typing import Self
 
@@ -22,19 +23,22 @@ class TrainingOptions(Options):
 
     Attributes:
         epochs: the most epochs to run.
-        patience: stop after this many epochs with no better validation MRR.
+        patience: stop after this many epochs with no better validation MRR. None trains for the
+            whole plan.
         epoch_size: draw only this many of the training queries for each epoch.
         decay: multiplies the learning rate after each epoch with no better validation MRR.
         averaging: validate and keep a running mean of the weights of the latest steps.
+        clip_norm: scales a step's gradient down to this norm.
     """
 
     epochs: PositiveInt = 100
-    patience: PositiveInt = 5
+    patience: PositiveInt | None = 5
     batch_size: int = Field(256, ge=4)
     epoch_size: int | None = Field(None, ge=4)
     learning_rate: PositiveFloat = 0.1
     decay: float = Field(1.0, gt=0, le=1)
     averaging: bool = False
+    clip_norm: PositiveFloat | None = None
 
 
 class LinkPredictor(torch.nn.Module, ABC):
@@ -63,6 +67,11 @@ class LinkPredictor(torch.nn.Module, ABC):
         """Whether the model can reason about entities that it was not trained on."""
         return False
 
+    @property
+    def sums_proofs(self) -> bool:
+        """Whether an answer's score adds up its proofs, and is not that of the best alone."""
+        return False
+
     @abstractmethod
     def predict(self, head: Tensor, rel: Tensor, hide: Tensor | None = None) -> Tensor:
         """Scores every entity as an answer.
@@ -81,6 +90,11 @@ class LinkPredictor(torch.nn.Module, ABC):
     ) -> list[list[Proof]]:
         """Up to `top` proofs, best first, that each of `tail` `[batch]` answers its query."""
         return [[] for _ in range(len(head))]
+
+    def replay(self, proof: Proof, rel: int) -> float:
+        """The score of `proof`, for a query of the relation `rel`, from the weights that the model
+        lists and with none of its tensor code. NaN if a reader could not work it out."""
+        return math.nan
 
     def beliefs(self, row: Tensor, score: Tensor, rows: int) -> tuple[Tensor, Tensor]:
         """The scores `[n]` of `rows` queries, by `row` `[n]`, as two numbers `[n]` in [0, 1].
@@ -108,6 +122,10 @@ class LinkPredictor(torch.nn.Module, ABC):
     def optimizer(self) -> torch.optim.Optimizer:
         trainable = [parameter for parameter in self.parameters() if parameter.requires_grad]
         return torch.optim.Adam(trainable, lr=self.options.learning_rate)
+
+    def learning_rate_factor(self, progress: float, step: int) -> float:
+        """Multiplies the learning rate of `step`, from 0, when `progress` of the plan is done."""
+        return 1.0
 
     def train(self, mode: bool = True) -> Self:
         """A model within this one is trained already, and stays in evaluation mode."""
