@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from kgreason.data.graph import KnowledgeGraph
+from kgreason.data.mirrors import mirror_groups
 from kgreason.ops import seeded_hash
 
 logger = logging.getLogger(__name__)
@@ -76,7 +77,8 @@ def facts_like_validation(graph: KnowledgeGraph, seed: int = 0) -> Tensor:
         low, high = facts[:, ::2].sort(dim=1).values.unbind(1)
         return low * graph.num_entities + high
 
-    pairs, which, count = pair(triples).unique(return_inverse=True, return_counts=True)
+    pairs, which = pair(triples).unique(return_inverse=True)
+    count = which[mirror_groups(graph).unique()].bincount()  # A hidden mirror joins nothing.
     joined = (count[which] > 1) & (triples[:, 0] != triples[:, 2])
     joined &= torch.isin(triples[:, 1], valid[:, 1])
     seen = int((torch.isin(pair(valid), pairs) & (valid[:, 0] != valid[:, 2])).sum())

@@ -6,6 +6,7 @@ import logging
 import os
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from torch import Tensor
 from kgreason.data import KnowledgeGraph
 from kgreason.errors import InputError
 from kgreason.io.atomic import write_output
+from kgreason.training.budget import Budget
 from kgreason.training.state import Epoch, TrainingState
 from kgreason.utils import tensor_bytes
 
@@ -36,6 +38,7 @@ class Checkpoint:
             model.options.model_dump_json(),
             str(getattr(model, "rules", "")),
             self.device.type,
+            state.budget is None,
         )
         facts = {"train": graph.triples, "valid": graph.valid_triples}
         self.run = _sum(model.state_dict() | facts | self._random_state(), repr(settings))
@@ -66,12 +69,12 @@ class Checkpoint:
 
     def save(self) -> None:
         state, optimizer = self.state, self.state.optimizer.state_dict()
-        groups = {"weights": state.weights(), "best": state.best, "average": state.average}
-        groups["random"] = self._random_state()
+        groups = {"weights": state.weights(), "best": state.best, "random": self._random_state()}
+        groups["average"] = state.average.state_dict()
         groups |= {str(number): values for number, values in optimizer["state"].items()}
         content = {f"{g}/{key}": value for g in groups for key, value in groups[g].items()}
-        rates = [group["lr"] for group in optimizer["param_groups"]]
-        notes = {"format": _FORMAT, "run": self.run, "progress": json.dumps([state.history, rates])}
+        progress = state.history, state.steps, state.budget and astuple(state.budget)
+        notes = {"format": _FORMAT, "run": self.run, "progress": json.dumps(progress)}
         write_output(
             self.path, tensor_bytes(content, notes | {"sum": _sum(content, notes["progress"])})
         )
@@ -87,14 +90,13 @@ class Checkpoint:
         for name, value in content.items():
             group, _, key = name.partition("/")
             groups[group][key] = value.clone()
-        history, rates = json.loads(notes["progress"])
+        history, state.steps, budget = json.loads(notes["progress"])
         state.history, state.best = [Epoch(*epoch) for epoch in history], groups["best"]
-        state.average = {key: value.to(self.device) for key, value in groups["average"].items()}
+        state.budget = budget and Budget(*budget)
+        state.average.load_state_dict(groups["average"])
         state.set_weights(groups["weights"])
         moments = {int(group): values for group, values in groups.items() if group.isdigit()}
         state.optimizer.load_state_dict(state.optimizer.state_dict() | {"state": moments})
-        for settings, rate in zip(state.optimizer.param_groups, rates, strict=True):
-            settings["lr"] = rate
         torch.set_rng_state(groups["random"]["cpu"])
         if self.device.type == "cuda":
             torch.cuda.set_rng_state(groups["random"]["cuda"], self.device)

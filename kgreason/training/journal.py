@@ -1,17 +1,20 @@
 """What a run writes while it trains: checkpoints, and metrics for CSV and TensorBoard."""
 
+import csv
 import logging
+import os
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from itertools import count
 from pathlib import Path
 from typing import Self
 
-from lightning_fabric.loggers import CSVLogger, Logger, TensorBoardLogger
+from tensorboardX import SummaryWriter
 
 from kgreason.data import KnowledgeGraph
 from kgreason.errors import InputError
 from kgreason.training.checkpoints import Checkpoint
-from kgreason.training.state import TrainingState
+from kgreason.training.state import Epoch, TrainingState
 from kgreason.utils import processes
 
 logger = logging.getLogger(__name__)
@@ -37,25 +40,14 @@ class Journal:
         checkpoint = Checkpoint(self.folder / f"checkpoints/{name}.safetensors", state, graph)
         checkpoint.start(resume=self.resume)
         self._checkpoints.append(checkpoint)
-        logs, written = self.folder / "logs", 0
-        loggers: list[Logger] = []
+        logs = self._exits.enter_context(closing(_Logs(self.folder / "logs" / name)))
 
         def record() -> None:
-            nonlocal written
             checkpoint.save()
             try:
-                if not loggers:
-                    table = CSVLogger(logs, name)
-                    loggers.extend([table, TensorBoardLogger(logs, name, table.version)])
-                    self._exits.callback(loggers[1].finalize, "success")
-                for step, epoch in enumerate(state.history[written:], start=written + 1):
-                    figures = {key: x for key, x in epoch._asdict().items() if x is not None}
-                    for output in loggers:
-                        output.log_metrics(figures, step)
-                        output.save()
+                logs.write(state.history)
             except OSError as error:
-                raise InputError(f"{logs}: cannot be written: {error.strerror}") from error
-            written = len(state.history)
+                raise InputError(f"{logs.folder}: cannot be written: {error.strerror}") from error
 
         return record
 
@@ -71,3 +63,31 @@ class Journal:
                 checkpoint.delete()
         elif failure is KeyboardInterrupt and any(c.path.exists() for c in self._checkpoints):
             logger.warning("stopped; the same command with --resume goes on from the last epoch")
+
+
+class _Logs:
+    """A model's epochs, as CSV and for TensorBoard, in a new `version_N` of `folder`."""
+
+    def __init__(self, folder: Path) -> None:
+        versions = (folder / f"version_{number}" for number in count())
+        self.folder = next(version for version in versions if not os.path.lexists(version))
+        self.board: SummaryWriter | None = None
+        self.written = 0
+
+    def write(self, history: list[Epoch]) -> None:
+        self.board = self.board or SummaryWriter(str(self.folder.absolute()))
+        with (self.folder / "metrics.csv").open("a", newline="") as file:
+            table = csv.writer(file)
+            if self.written == 0:
+                table.writerow(["loss", "step", "valid_mrr"])
+            for step, epoch in enumerate(history[self.written :], start=self.written + 1):
+                table.writerow([epoch.loss, step, epoch.valid_mrr])
+                for key, figure in epoch._asdict().items():
+                    if figure is not None:
+                        self.board.add_scalar(key, figure, step)
+        self.board.flush()
+        self.written = len(history)
+
+    def close(self) -> None:
+        if self.board:
+            self.board.close()

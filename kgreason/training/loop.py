@@ -1,18 +1,21 @@
-"""Training with early stopping on validation MRR."""
+"""Training for a number of epochs, with early stopping on validation MRR, or for a time."""
 
 import logging
 import math
-import time
+from collections.abc import Callable
+from time import monotonic
 
 import torch
 from torch import Tensor
 
-from kgreason.data import FactIndex, KnowledgeGraph, Queries, validation_sample
+from kgreason.data import FactIndex, KnowledgeGraph, Queries
+from kgreason.data.mirrors import hide_mirrors
+from kgreason.data.split import VALIDATION_FACTS, validation_sample
 from kgreason.errors import InputError
 from kgreason.evaluation import Evaluator
 from kgreason.models import LinkPredictor
+from kgreason.training.budget import Budget, now
 from kgreason.training.journal import Journal
-from kgreason.training.launch import fabric_on
 from kgreason.training.progress import clock, progress_bar
 from kgreason.training.state import Epoch, TrainingState
 from kgreason.utils import processes
@@ -24,6 +27,7 @@ def train(
     model: LinkPredictor,
     graph: KnowledgeGraph,
     *,
+    time: float | None = None,
     name: str | None = None,
     progress: bool = True,
     journal: Journal | None = None,
@@ -33,71 +37,126 @@ def train(
     The schedule is in `model.options`, and torch's global seed decides the order of the batches.
     With no validation facts, all epochs run and the last is kept. The test split is never read.
     Under torchrun, the processes share each batch.
+
+    Args:
+        time: train for this many seconds, validation included, whatever `epochs` and `patience`
+            say. At least one step is taken. A resumed run spends the rest of its first budget.
     """
-    name, options = name or type(model).__name__, model.options
+    started, name, has_test = now(), name or type(model).__name__, len(graph.test_triples) > 0
+    if time is not None and not math.isfinite(time):
+        raise InputError(f"the time must be a number of seconds, not {time}")
     graph = graph.replace(test_triples=graph.test_triples[:0])
-    valid = validation_sample(graph.valid_triples)
-    evaluator = Evaluator(graph, valid) if len(valid) else None
-    queries = Queries(*(column.to(graph.device) for column in model.training_queries()))
-    epoch_size = min(options.epoch_size or len(queries.head), len(queries.head))
-    steps = math.ceil(epoch_size / options.batch_size)
-
-    fabric = fabric_on(graph.device)
-    wrapped, optimizer = fabric.setup(model.to(graph.device), model.optimizer())
-    wrapped.mark_forward_method("loss")
-
-    weights: list[Tensor] = [w for group in optimizer.param_groups for w in group["params"]]
-    state = TrainingState(model, optimizer.optimizer)
+    state = TrainingState(model.to(graph.device), None if time is None else Budget(time))
     record = journal and journal.open(name, state, graph)
-    started, steps_done = time.monotonic(), 0
-    with progress_bar(name, steps, progress and processes.rank() == 0) as update:
-        while state.epochs_left[1]:
-            status, (fewest, most) = _status(state.history), state.epochs_left
-            model.train()
-            order = _epoch_order(len(queries.head), graph.device)[:epoch_size]
-            total = torch.zeros((), device=graph.device)
-            for step, rows in enumerate(order.tensor_split(steps)):
-                pace = (time.monotonic() - started) / max(steps_done, 1)
-                bounds = (fewest, most) if evaluator and fewest < most else (most,)
-                left = " to ".join(clock((epochs * steps - step) * pace) for epochs in bounds)
-                update(step, status, f"{left} left" if steps_done else "")
-                steps_done += 1
-                optimizer.zero_grad()
-                for own in filter(len, processes.own_share(rows).split(model.queries_in_a_pass())):
-                    loss = wrapped.loss(queries.select(own))
-                    fabric.backward(loss * (len(own) / len(rows)))
-                    total += loss.detach() * len(own)
-                processes.sum_gradients(weights)
-                # Adagrad's own sparse tensors are valid; unless told so, torch warns.
-                with torch.sparse.check_sparse_tensor_invariants(enable=False):
-                    optimizer.step()
-                if options.averaging:
-                    state.update_average(len(state.history) * steps + step)
-            for buffer in state.weights().values():  # Such as batch statistics.
-                processes.from_the_first(buffer)
-            if not processes.summed(total).isfinite():
-                raise InputError(f"the loss of {name} is not finite; lower its learning_rate")
-
-            with state.averaged():
-                mrr = evaluator.evaluate(model).mrr if evaluator else None
-                state.record(Epoch(float(total) / epoch_size, mrr))
+    run = _Run(name, state, graph, started)
+    with progress_bar(name, run.steps, progress and processes.rank() == 0) as update:
+        while not state.is_finished:
+            run.epoch(update)
             if record and processes.rank() == 0:
                 record()
 
     state.set_weights(state.best)
-    if evaluator:
-        epochs = len(state.history)
-        logger.info("%s: best validation MRR %.4f in %d epochs", name, state.best_mrr, epochs)
-    calibrate(model, graph)
+    if len(run.valid):
+        epochs, remark = len(state.history), _remark(len(run.valid), graph, has_test)
+        logger.info(
+            "%s: best validation MRR %.4f in %d epochs%s", name, state.best_mrr, epochs, remark
+        )
+    calibrate(model, graph, len(run.valid) or VALIDATION_FACTS)
     return state.history
 
 
-def calibrate(model: LinkPredictor, graph: KnowledgeGraph) -> None:
-    """Calibrates `model` on the validation facts or, if it can score none, on the evidence."""
+def calibrate(model: LinkPredictor, graph: KnowledgeGraph, size: int = VALIDATION_FACTS) -> None:
+    """Calibrates `model` on `size` validation facts or, if it can score none, on the evidence."""
     valid = graph.valid_triples[graph.can_score(graph.valid_triples)]
     known = FactIndex(torch.cat([graph.triples, valid]), graph.num_entities, graph.num_relations)
-    sample = validation_sample(valid if len(valid) else graph.triples)
+    sample = validation_sample(valid if len(valid) else graph.triples, size)
     model.eval().calibrate(Queries.from_triples(sample, graph.num_relations), known)
+
+
+class _Run:
+    """The epochs of one call of `train`, which began at the time `started`."""
+
+    def __init__(
+        self, name: str, state: TrainingState, graph: KnowledgeGraph, started: float
+    ) -> None:
+        self.name, self.state, self.model, options = name, state, state.model, state.model.options
+        queries = Queries(*(column.to(graph.device) for column in self.model.training_queries()))
+        self.queries = hide_mirrors(queries, graph)
+        self.epoch_size = min(options.epoch_size or len(queries.head), len(queries.head))
+        self.steps = math.ceil(self.epoch_size / options.batch_size)
+        self.first_step, self.started, self.ready = state.steps, started, monotonic()
+        self.spent_before = state.budget.spent if state.budget else 0.0
+
+        self.valid = validation_sample(graph.valid_triples)
+        self.evaluator = Evaluator(graph, self.valid) if len(self.valid) else None
+        if state.budget and self.evaluator:
+            if not state.history:
+                state.budget.fit_validation(self._mrr, len(self.valid))
+            self.valid = self.valid[: state.budget.facts]
+
+    def epoch(self, update: Callable[..., None]) -> None:
+        state, model, device = self.state, self.model.train(), self.queries.head.device
+        status, decay, epochs_left = _status(state.history), state.decay, state.epochs_left
+        order = _epoch_order(len(self.queries.head), device)[: self.epoch_size]
+        total, asked = torch.zeros((), device=device), 0
+        for step, rows in enumerate(order.tensor_split(self.steps)):
+            if (progress := self._progress()) == 1 and step > 0:
+                break
+            update(step, status, self._time_left(step, *epochs_left))
+            state.optimizer.zero_grad()
+            for own in filter(len, processes.own_share(rows).split(model.queries_in_a_pass())):
+                loss = model.loss(self.queries.select(own))
+                (loss * (len(own) / len(rows))).backward()
+                total += loss.detach() * len(own)
+            state.step(decay * model.learning_rate_factor(progress, state.steps))
+            asked += len(rows)
+        for buffer in state.weights().values():  # Such as batch statistics.
+            processes.from_the_first(buffer)
+        if not processes.summed(total).isfinite():
+            raise InputError(f"the loss of {self.name} is not finite; lower its learning_rate")
+
+        before = now()
+        with state.averaged():
+            state.record(Epoch(float(total) / asked, self._mrr(len(self.valid))))
+        if state.budget and progress < 1:
+            state.budget.validation = now() - before
+        self._progress()
+
+    def _mrr(self, facts: int) -> float | None:
+        if self.evaluator is None:
+            return None
+        return float(self.evaluator.about(self.valid[:facts]).ranks(self.model).reciprocal().mean())
+
+    def _progress(self) -> float:
+        """The share of the plan that is done. It brings the budget up to date."""
+        if (budget := self.state.budget) is None:
+            return self.state.steps / (self.model.options.epochs * self.steps)
+        budget.spent = self.spent_before + now() - self.started
+        return budget.progress
+
+    def _time_left(self, step: int, fewest: int, most: int) -> str:
+        if budget := self.state.budget:
+            return f"{clock(max(budget.seconds - budget.spent, 0))} left"
+        if self.state.steps == self.first_step:
+            return ""
+        pace = (monotonic() - self.ready) / (self.state.steps - self.first_step)
+        bounds = (fewest, most) if self.evaluator and fewest < most else (most,)
+        return (
+            " to ".join(clock((epochs * self.steps - step) * pace) for epochs in bounds) + " left"
+        )
+
+
+def _remark(ranked: int, graph: KnowledgeGraph, has_test: bool) -> str:
+    """How the figure differs from that of `evaluate`."""
+    remark, total = "", len(graph.valid_triples)
+    if ranked < total:
+        remark += f", on {ranked} of the {total} validation facts"
+    if has_test:
+        remark += (
+            "; test facts count as wrong answers here, while `evaluate` filters them out "
+            "and so gives more"
+        )
+    return remark
 
 
 def _status(history: list[Epoch]) -> str:

@@ -56,13 +56,14 @@ def test_a_run_stopped_twice_ends_like_an_unbroken_one(model, stop, family, conf
 
 
 def test_the_kept_weights_are_a_running_mean(family, quick, monkeypatch):
-    seen, update = [], TrainingState.update_average
+    seen, update = [], TrainingState.step
 
-    def spy(state, step):
-        seen.append(state.model.policy.entity.detach().clone())
-        update(state, step)
+    def spy(state, factor):
+        update(state, factor)
+        if state.model.options.averaging:
+            seen.append(state.model.policy.entity.detach().clone())
 
-    monkeypatch.setattr(TrainingState, "update_average", spy)
+    monkeypatch.setattr(TrainingState, "step", spy)
     settings = quick | {"walker": quick["walker"] | {"epochs": 1}}
     kept = kgreason.fit(family, model="minerva", config=settings).model.policy.entity
     # The weight of a step grows like the fifth power of its number.

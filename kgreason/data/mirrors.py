@@ -1,0 +1,169 @@
+"""Edges that a graph stores twice: `r(a, b)`, and again as `r(b, a)` or as `s(b, a)`.
+
+Such a *mirror* gives its fact away, so the two are held out together and hidden together. Where
+some mirrors are missing, finding them is a real task, and a share of the pairs is left apart.
+"""
+
+import logging
+from hashlib import blake2b
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from kgreason.data.graph import KnowledgeGraph
+from kgreason.data.queries import Queries
+from kgreason.ops import (
+    distinct_rows,
+    find,
+    find_all,
+    group_rows,
+    ragged_range,
+    seeded_hash,
+    segment_sum,
+)
+
+logger = logging.getLogger(__name__)
+
+# Relations mirror each other if fewer of their facts than this share lack a mirror.
+_MOST_GAPS = 0.2
+_SAMPLE = 64
+
+
+class Mirrors(NamedTuple):
+    """Pairs of relations that mirror each other, and their pairs of facts, all in both orders.
+
+    Attributes:
+        relations: `[kinds, 2]`; the two are the same for a symmetric relation.
+        gaps: `[kinds]`, the share of their facts that have no mirror.
+        fact, mirror: `[n]`, rows of the triples.
+        kind: `[n]`, a row of `relations`.
+    """
+
+    relations: Tensor
+    gaps: Tensor
+    fact: Tensor
+    mirror: Tensor
+    kind: Tensor
+
+
+def find_mirrors(triples: Tensor) -> Mirrors:
+    """The mirrors among the distinct facts `triples` `[facts, 3]`, whatever their names."""
+    head, relation, tail = triples.unbind(1)
+    width, size = int(triples.max()) + 1 if len(triples) else 1, relation.bincount()
+    by_relation, start = relation.argsort(stable=True), size.cumsum(0) - size
+    pair, reversed_pair = head * width + tail, tail * width + head
+
+    # A few facts of each relation name the candidates, so a graph with no mirrors costs little.
+    drawn = size.clamp(max=_SAMPLE)
+    own, rank = ragged_range(torch.zeros_like(drawn), drawn)
+    wanted, order = reversed_pair[by_relation[start[own] + rank * size[own] // drawn[own]]].sort()
+    other, position = find_all(wanted, pair)
+    codes, hits = (own[order][position] * width + relation[other]).unique(return_counts=True)
+    kinds = torch.stack([codes // width, codes % width], dim=1)
+    kinds = kinds[2 * hits >= drawn[kinds[:, 0]]]
+    kinds = distinct_rows(torch.cat([kinds, kinds.flip(1)]))
+
+    kind, position = ragged_range(start[kinds[:, 0]], size[kinds[:, 0]])
+    fact = by_relation[position]
+    listed = fact.unique()
+    pairs, number = pair[listed].unique(return_inverse=True)
+    keys, order = (number * len(size) + relation[listed]).sort()
+    found = find(keys, find(pairs, reversed_pair[fact]) * len(size) + kinds[kind, 1])
+    fact, mirror, kind = fact[found >= 0], listed[order][found[found >= 0]], kind[found >= 0]
+    gaps = 1 - 2 * kind.bincount(minlength=len(kinds)) / size[kinds].sum(dim=1)
+    kept = (gaps[kind] < _MOST_GAPS) & (fact != mirror)
+    used, kind = kind[kept].unique(return_inverse=True)
+    return Mirrors(kinds[used], gaps[used], fact[kept], mirror[kept], kind)
+
+
+def mirror_groups(graph: KnowledgeGraph) -> Tensor:
+    """`[facts]`: for each fact of the evidence, one fact that stands for all that go with it.
+
+    Training has to resemble validation. So if most validation facts of two relations have their
+    mirrors in the evidence, as in WN18RR, the facts of those relations stay apart.
+    """
+    group = torch.arange(graph.num_edges, device=graph.device)
+    mirrors = find_mirrors(graph.triples)
+    if len(mirrors.fact) == 0:
+        return group
+    apart = torch.where(_mostly_leaks(graph, mirrors.relations), 1, mirrors.gaps / _MOST_GAPS)
+    lot = fact_hashes(graph, seed=0)
+    tied = seeded_hash(0, lot[mirrors.fact] + lot[mirrors.mirror]) / 2**32 >= apart[mirrors.kind]
+    fact, mirror = mirrors.fact[tied], mirrors.mirror[tied]
+    # Each takes the least hash that it can reach: an edge may be stored three times or more.
+    order = lot.argsort(stable=True)
+    place = order.argsort()
+    while (place[fact] != place[mirror]).any():
+        place = place.scatter_reduce(0, fact, place[mirror], "amin")
+    return order[place]
+
+
+def hide_mirrors(queries: Queries, graph: KnowledgeGraph) -> Queries:
+    """The training `queries`, each of which also hides the mirrors of what it hides.
+
+    Args:
+        graph: with its validation facts.
+
+    Returns:
+        `hide` is `[n, k]` if there are mirrors, with the columns that it had first.
+    """
+    group = mirror_groups(graph)
+    size = group.bincount(minlength=1)
+    if (most := int(size.max())) <= 1:
+        return queries
+    order = group.argsort(stable=True)
+    start, place = (size.cumsum(0) - size)[group, None], order.argsort()[:, None]
+    shift = torch.arange(1, most, device=graph.device)
+    others = order[start + (place - start + shift) % size[group, None]]
+    others.masked_fill_(shift >= size[group, None], -1)
+    hide = torch.column_stack([queries.hide])
+    more = others[hide].masked_fill_(hide[..., None] < 0, -1).flatten(1)
+    return queries._replace(hide=torch.cat([hide, more], dim=1))
+
+
+def report_mirrors(graph: KnowledgeGraph) -> None:
+    """Logs which relations of the split `graph` are mirrored, and what that does to its figures."""
+    held_out = torch.cat([graph.valid_triples, graph.test_triples])
+    mirrors = find_mirrors(torch.cat([graph.triples, held_out]))
+    if len(mirrors.fact) == 0:
+        return
+    names = graph.relation_names + graph.unseen_relations
+    kinds = [(names[r], names[s]) for r, s in mirrors.relations.tolist() if r <= s]
+    shown = ", ".join(repr(r) if r == s else f"{r!r} as {s!r}" for r, s in kinds[:3])
+    stored = f"edges are stored in both directions ({shown}{', and more' * (len(kinds) > 3)})"
+    is_leak = (mirrors.fact >= graph.num_edges) & (mirrors.mirror < graph.num_edges)
+    leaks = len(mirrors.fact[is_leak].unique())
+    count = f"{leaks} of the {len(held_out)} held-out facts have their mirror in training"
+    together = "a fact and its mirror are held out together, and both are hidden in training"
+    if leaks == 0:
+        logger.info("%s; %s", stored, together)
+    elif "test" in graph.borrowed_splits:
+        logger.info(
+            "%s; %s, but not always, since some mirrors are missing: %s", stored, together, count
+        )
+    else:
+        logger.warning("%s; the given split is kept, but %s, which makes them easy", stored, count)
+
+
+def fact_hashes(graph: KnowledgeGraph, seed: int) -> Tensor:
+    """A pseudo-random integer `[facts]` below 2⁶², from each fact's own three names."""
+    entity, relation = (name_hashes(n, graph) for n in (graph.entity_names, graph.relation_names))
+    columns = entity[graph.edge_index[0]], relation[graph.edge_type], entity[graph.edge_index[1]]
+    return seeded_hash(seed, *columns) << 30 | seeded_hash(seed, *(c >> 30 for c in columns)) >> 2
+
+
+def name_hashes(names: list[str], graph: KnowledgeGraph) -> Tensor:
+    """An integer `[names]` below 2⁵⁶ for each name, on the device of `graph`."""
+    digests = (blake2b(name.encode(errors="surrogatepass"), digest_size=7) for name in names)
+    return graph.edge_index.new_tensor([int.from_bytes(digest.digest()) for digest in digests])
+
+
+def _mostly_leaks(graph: KnowledgeGraph, kinds: Tensor) -> Tensor:
+    """`[k]`: whether most validation facts of the two relations of each of the sorted `kinds`
+    `[k, 2]` have their mirror in the evidence."""
+    head, relation, tail = graph.valid_triples.T.contiguous()
+    row, kind = find_all(kinds[:, 0].contiguous(), relation)
+    leaks = graph.contains(torch.stack([tail[row], kinds[kind, 1], head[row]], dim=1))
+    votes = segment_sum(2 * leaks.long() - 1, kind, len(kinds))
+    return votes + votes[group_rows(kinds.flip(1).unbind(1))[1]] > 0
