@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Batch, Data
 from torch_geometric.data.data import DataEdgeAttr, DataTensorAttr
 from torch_geometric.data.storage import GlobalStorage
 
@@ -18,12 +18,38 @@ from kgreason.ops import group_rows
 
 logger = logging.getLogger(__name__)
 
+# The triples that are kept apart from the edges.
+_APART = ("valid_triples", "test_triples", "false_triples")
+_OF_THE_GRAPH = {
+    *_APART,
+    *("relation_names", "unseen_entities", "unseen_relations", "label_table", "type_names"),
+    *("known_signatures", "borrowed_splits"),
+}
+
+
+class _Storage(GlobalStorage):
+    """PyG guesses from its length whether an attribute describes nodes or edges. We know."""
+
+    def is_node_attr(self, key: str) -> bool:
+        return key not in _OF_THE_GRAPH and (key == "entity_names" or super().is_node_attr(key))
+
+    def is_edge_attr(self, key: str) -> bool:
+        return key not in _OF_THE_GRAPH and key != "entity_names" and super().is_edge_attr(key)
+
+
+def _item(key: str) -> Any:
+    """The attribute that stands for `graph[key]`."""
+    return property(lambda graph: graph[key], lambda graph, value: graph.__setitem__(key, value))
+
 
 class KnowledgeGraph(Data):
     """Facts as typed edges. Build one from names with `from_triples`.
 
-    The edges are the evidence alone. Names that only held-out facts use are *unseen*: they take
-    the ids after `num_entities` and `num_relations`, so that no model's size depends on them.
+    The edges are the evidence alone. Names that only held-out or false facts use are *unseen*: they
+    take the ids after `num_entities` and `num_relations`, so that no model's size depends on them.
+
+    `subgraph` and PyG's batches renumber the held-out and false facts with the edges. A batch has
+    a list of names for each of its graphs, and leaves the ids of relations as they are.
 
     Attributes:
         edge_index: `[2, facts]`, heads and tails. A fact's id is its column.
@@ -31,12 +57,18 @@ class KnowledgeGraph(Data):
         entity_names, relation_names: by id.
         labels: what to display for an entity or a relation, by name, where that is not the name.
         valid_triples, test_triples: `[n, 3]`, as head, relation, tail.
+        false_triples: `[n, 3]`, facts that are known to be false. None of them is in a split.
         unseen_entities, unseen_relations: the names of the later ids.
         entity_type: optional, `[entities]`, an index into `type_names`, or −1 for no type.
         known_signatures: optional, `[n, 2]`, directed relations with a type that they take, be it
             in the evidence or not.
         borrowed_splits: those of "valid" and "test" that `hold_out` took from the evidence.
     """
+
+    labels: dict[str, str] = _item("labels")
+    valid_triples: Tensor = _item("valid_triples")
+    test_triples: Tensor = _item("test_triples")
+    false_triples: Tensor = _item("false_triples")
 
     def __init__(
         self,
@@ -49,6 +81,7 @@ class KnowledgeGraph(Data):
         **attributes: Any,
     ) -> None:
         super().__init__()
+        self.__dict__["_store"] = _Storage(_parent=self)
         if edge_index is None:  # PyG makes empty instances when it copies and batches.
             return
         self.edge_index = edge_index
@@ -57,9 +90,9 @@ class KnowledgeGraph(Data):
         self.edge_type = edge_type
         self.entity_names = list(entity_names)
         self.relation_names = list(relation_names)
-        self.labels: dict[str, str] = dict(labels or {})
+        self.labels = dict(labels or {})
         self.num_nodes = len(self.entity_names)
-        self.valid_triples = self.test_triples = edge_index.new_empty(0, 3)
+        self.valid_triples = self.test_triples = self.false_triples = edge_index.new_empty(0, 3)
         self.unseen_entities: list[str] = []
         self.unseen_relations: list[str] = []
         self.borrowed_splits: list[str] = []
@@ -73,6 +106,7 @@ class KnowledgeGraph(Data):
         valid: Iterable[NamedTriple] = (),
         test: Iterable[NamedTriple] = (),
         *,
+        false: Iterable[NamedTriple] = (),
         types: Mapping[str, str] | None = None,
         labels: Mapping[str, str] | None = None,
         entity_names: Sequence[str] = (),
@@ -83,6 +117,7 @@ class KnowledgeGraph(Data):
         A fact that an earlier split has too is left out of the later one, with a warning.
 
         Args:
+            false: facts that are known to be false, as for `with_false_facts`.
             types: the type of each entity that has one.
             entity_names, relation_names: names that take the first ids, in this order.
         """
@@ -108,22 +143,47 @@ class KnowledgeGraph(Data):
             unseen_entities=list(entities)[len(seen_entities) :],
             unseen_relations=list(relations)[len(seen_relations) :],
         )
+        graph = graph.with_false_facts(false) if false else graph
         return graph.with_types(types) if types else graph
 
     def __repr__(self) -> str:
         # PyG would print every label.
-        return (
-            f"{type(self).__name__}({self.num_edges} facts, {len(self.get('entity_names', ()))} "
-            f"entities, {len(self.get('relation_names', ()))} relations)"
-        )
+        sizes = f"{self.num_edges} facts, {self.num_entities} entities, {self.num_relations}"
+        return f"{type(self).__name__}({sizes} relations)"
+
+    def __getitem__(self, key: str) -> Any:
+        if key == "labels":
+            return self._store["label_table"][0]
+        value = self._store[key]
+        if key in _APART and isinstance(self, Batch) and any(self.unseen_entities):
+            # PyG's offset took each graph's unseen entities among the nodes of the next one.
+            graph = torch.repeat_interleave(self._slice_dict[key].diff().to(value.device))
+            firsts = value.new_tensor([self.num_nodes, *map(len, self.unseen_entities)]).cumsum(0)
+            end, value = self.ptr[graph + 1, None], value.clone()
+            value[:, ::2] += (value[:, ::2] >= end) * (firsts[graph, None] - end)
+        return value
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if key == "labels":  # PyG can batch dictionaries only if they have the same keys.
+            key, value = "label_table", [value]
+        self._store[key] = value
+
+    def __contains__(self, key: str) -> bool:
+        return ("label_table" if key == "labels" else key) in self._store
+
+    def __inc__(self, key: str, value: Any, *args: Any, **kwargs: Any) -> Any:
+        if key in _APART:
+            return torch.tensor([self.num_nodes, 0, self.num_nodes])
+        return super().__inc__(key, value, *args, **kwargs)
 
     @property
     def num_entities(self) -> int:
-        return len(self.entity_names)
+        return self._store.get("num_nodes", 0)
 
     @property
     def num_relations(self) -> int:
-        return len(self.relation_names)
+        names = self._store.get("relation_names", ())
+        return max(map(len, names)) if isinstance(self, Batch) else len(names)
 
     @property
     def device(self) -> torch.device:
@@ -198,15 +258,9 @@ class KnowledgeGraph(Data):
         return graph.update(attributes)
 
     def evidence_only(self) -> Self:
-        """The graph with no trace of its held-out facts. This is all that a model gets."""
-        nothing = self.edge_index.new_empty(0, 3)
-        return self.replace(
-            valid_triples=nothing,
-            test_triples=nothing,
-            unseen_entities=[],
-            unseen_relations=[],
-            borrowed_splits=[],
-        )
+        """The graph with no trace of its held-out or false facts. This is all that a model gets."""
+        graph = self.replace(unseen_entities=[], unseen_relations=[], borrowed_splits=[])
+        return graph.update(dict.fromkeys(_APART, self.edge_index.new_empty(0, 3)))
 
     def with_borrowed_facts(self) -> Self:
         """The graph with the facts that `hold_out` took back among its edges."""
@@ -217,13 +271,61 @@ class KnowledgeGraph(Data):
             **{key: triples[:0] for key, triples in borrowed.items()},
         )
 
+    def with_false_facts(self, facts: Iterable[NamedTriple]) -> Self:
+        """A shallow copy in which `facts` are known to be false. Their names may be new.
+
+        One that the graph has as true leaves its split, with a warning: a disputed fact proves
+        nothing. No entity or relation changes its id.
+        """
+        graph, false = self.encode(facts)
+        splits = self.triples, self.valid_triples, self.test_triples
+        disputed = false[_is_among(false, torch.cat(splits))]
+        if len(disputed):
+            logger.warning(
+                "%d facts are given both as true and as false, and count as false, such as %r",
+                len(disputed),
+                graph.named(disputed[:1])[0],
+            )
+            evidence, valid, test = (~_is_among(split, disputed) for split in splits)
+            graph = graph.edge_subgraph(evidence)
+            graph.valid_triples, graph.test_triples = splits[1][valid], splits[2][test]
+        return graph.replace(false_triples=torch.cat([self.false_triples, false]).unique(dim=0))
+
+    def triples_apart(self, new_id: Tensor) -> dict[str, Tensor]:
+        """The held-out and the false facts with other ids, as attributes for `replace`.
+
+        Args:
+            new_id: `[entities + unseen entities]`. The facts of an entity with −1 are left out.
+        """
+        renumbered = {key: renumber(self[key], new_id) for key in _APART}
+        return {key: triples[(triples >= 0).all(dim=1)] for key, triples in renumbered.items()}
+
+    def subgraph(self, subset: Tensor) -> Self:
+        """The graph of the entities `subset`, ids `[n]` or a mask `[entities]`, in that order.
+
+        A held-out or a false fact stays unless one of its entities is left out.
+        """
+        ids = torch.arange(self.num_entities + len(self.unseen_entities), device=self.device)
+        nodes = ids[: self.num_entities][subset]
+        if len(nodes.unique()) < len(nodes):
+            raise InputError("`subset` has an entity twice")
+        kept, new_id = torch.cat([nodes, ids[self.num_entities :]]), torch.full_like(ids, -1)
+        new_id[kept] = ids[: len(kept)]
+        return super().subgraph(nodes).update(self.triples_apart(new_id))
+
+    def coalesce(self) -> Self:
+        """Sorts the edges and removes repeats. Edges of different relations are no repeats."""
+        return self.edge_subgraph(group_rows([*self.edge_index, self.edge_type])[0])
+
     def check(self) -> None:
         """Raises `InputError` for ids out of range, repeated names and repeated facts."""
         if self.edge_index.shape != (2, len(self.edge_type)):
             raise InputError("edge_index must have the shape [2, facts], and edge_type [facts]")
+        if self.num_nodes != len(self.entity_names):
+            raise InputError(f"{self.num_nodes} nodes have {len(self.entity_names)} `entity_names`")
         entities = self.entity_names + self.unseen_entities
         relations = self.relation_names + self.unseen_relations
-        held_out = torch.cat([self.valid_triples, self.test_triples])
+        held_out = torch.cat([self[key] for key in _APART])
         for kind, ids, limit in (
             ("entity", self.edge_index, self.num_entities),
             ("relation", self.edge_type, self.num_relations),
@@ -251,6 +353,11 @@ class KnowledgeGraph(Data):
             )
 
 
+def renumber(triples: Tensor, new_id: Tensor) -> Tensor:
+    """`triples` `[n, 3]` with `new_id[e]` in place of each entity `e`."""
+    return torch.stack([new_id[triples[:, 0]], triples[:, 1], new_id[triples[:, 2]]], dim=1)
+
+
 def _is_among(triples: Tensor, others: Tensor) -> Tensor:
     """Whether each of `triples` `[n, 3]` is one of `others` `[m, 3]`, `[n]`."""
     first, group = group_rows(torch.cat([others, triples]).unbind(1))
@@ -265,4 +372,4 @@ def _ascends(head: Tensor, relation: Tensor, tail: Tensor) -> bool:
     return bool(ordered.all())
 
 
-torch.serialization.add_safe_globals([KnowledgeGraph, DataEdgeAttr, DataTensorAttr, GlobalStorage])
+torch.serialization.add_safe_globals([KnowledgeGraph, DataEdgeAttr, DataTensorAttr, _Storage])

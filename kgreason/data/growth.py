@@ -1,17 +1,19 @@
 """Adding facts to a graph without changing the ids that a model knows."""
 
+import logging
 from collections.abc import Collection
 
 import torch
-from torch import Tensor
 
 from kgreason.data.encoding import NamedTriple
-from kgreason.data.graph import KnowledgeGraph
+from kgreason.data.graph import KnowledgeGraph, renumber
 from kgreason.errors import unknown_name
+
+logger = logging.getLogger(__name__)
 
 
 def grow(graph: KnowledgeGraph, facts: Collection[NamedTriple]) -> KnowledgeGraph:
-    """`graph` with `facts` in its evidence, and no longer among its held-out facts.
+    """`graph` with `facts` in its evidence, and no longer among its held-out or false facts.
 
     New entities take the next ids. A new relation is an error, since no model could use it.
     """
@@ -24,19 +26,15 @@ def grow(graph: KnowledgeGraph, facts: Collection[NamedTriple]) -> KnowledgeGrap
     is_seen[added[:, [0, 2]].flatten()] = True
     order = (~is_seen).byte().argsort(stable=True)
     names, new_id, seen = [names[i] for i in order.tolist()], order.argsort(), int(is_seen.sum())
-
-    def renumbered(triples: Tensor) -> Tensor:
-        return torch.stack([new_id[triples[:, 0]], triples[:, 1], new_id[triples[:, 2]]], dim=1)
-
-    held_out = {
-        key: renumbered(graph[key][~wider.replace(added).contains(graph[key])])
-        for key in ("valid_triples", "test_triples")
-    }
+    added, apart = renumber(added, new_id), graph.triples_apart(new_id)
+    is_added = graph.replace(added).contains
+    if overruled := int(is_added(apart["false_triples"]).sum()):
+        logger.warning("%d of the new facts were known to be false, and now are true", overruled)
     grown = graph.replace(
-        torch.cat([graph.triples, renumbered(added)]),
+        torch.cat([graph.triples, added]),
         entity_names=names[:seen],
         unseen_entities=names[seen:],
         num_nodes=seen,
-        **held_out,
+        **{key: triples[~is_added(triples)] for key, triples in apart.items()},
     )
     return grown.with_types(graph.types_by_name()) if "entity_type" in graph else grown

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
+from typing import Any
 
-from kgreason.datasets.sources import BIMR, CONVE, DISTILLATION, GRAIL, GROUNDERS
+from kgreason.datasets.sources import BIMR, CONVE, DISTILLATION, GRAIL, GROUNDERS, KG_BERT
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,8 @@ class BenchmarkSpec:
         location: the folder or the archive that holds the three splits.
         prefix: where the files are inside that archive.
         rules_file, types_file: the published rules and entity types, if there are any.
+        labels_file: a readable text for each entity, if there is one.
+        labels_have_glosses: that text is a word, a comma and the word's definition.
         rules_define_task: the benchmark is meant to be solved with its published rules.
         path_scores_member: the file of the archive that rates reasoning paths, if there is one.
     """
@@ -29,6 +32,8 @@ class BenchmarkSpec:
     prefix: str = ""
     rules_file: str | None = None
     types_file: str | None = None
+    labels_file: str | None = None
+    labels_have_glosses: bool = False
     rules_define_task: bool = False
     path_scores_member: str | None = None
 
@@ -51,6 +56,49 @@ def _countries(task: str, train_size: int, description: str) -> BenchmarkSpec:
     )
 
 
+_LABELS: dict[str, dict[str, Any]] = {
+    name: {"labels_file": f"{KG_BERT}/data/{name}/entity2text.txt", "labels_have_glosses": glosses}
+    for name, glosses in (("WN18RR", True), ("FB15k-237", False))
+}
+# Entities, relations and the three splits.
+_GRAIL_SIZES = {
+    "WN18RR": {
+        "v1": (2_746, 9, 5_410, 630, 638),
+        "v1_ind": (922, 8, 1_618, 185, 188),
+        "v2": (6_954, 10, 15_262, 1_838, 1_868),
+        "v2_ind": (2_757, 10, 4_011, 411, 441),
+        "v3": (12_078, 11, 25_901, 3_097, 3_152),
+        "v3_ind": (5_084, 11, 6_327, 538, 605),
+        "v4": (3_861, 9, 7_940, 934, 968),
+        "v4_ind": (7_084, 9, 12_334, 1_394, 1_429),
+    },
+    "FB15k-237": {
+        "v1": (1_594, 180, 4_245, 489, 492),
+        "v1_ind": (1_093, 142, 1_993, 206, 205),
+        "v2": (2_608, 200, 9_739, 1_166, 1_180),
+        "v2_ind": (1_660, 172, 4_145, 469, 478),
+        "v3": (3_668, 215, 17_986, 2_194, 2_214),
+        "v3_ind": (2_501, 183, 7_406, 866, 865),
+        "v4": (4_707, 219, 27_203, 3_352, 3_361),
+        "v4_ind": (3_051, 200, 11_714, 1_416, 1_424),
+    },
+}
+
+
+def _inductive(name: str, folder: str) -> dict[str, BenchmarkSpec]:
+    return {
+        f"{name.lower()}-{part.replace('_', '-')}": BenchmarkSpec(
+            f"Inductive {name}: the {'new entities' if 'ind' in part else 'training graph'}",
+            entities,
+            relations,
+            (train, valid, test),
+            f"{GRAIL}/data/{folder}_{part}",
+            **_LABELS[name],
+        )
+        for part, (entities, relations, train, valid, test) in _GRAIL_SIZES[name].items()
+    }
+
+
 _FAMILY = f"{GROUNDERS}/experiments/data/kinship_family"
 
 BENCHMARKS: Mapping[str, BenchmarkSpec] = MappingProxyType(
@@ -71,6 +119,7 @@ BENCHMARKS: Mapping[str, BenchmarkSpec] = MappingProxyType(
             (86_835, 3_034, 3_134),
             f"{CONVE}/WN18RR.tar.gz",
             rules_file=f"{DISTILLATION}/experiments/data/wn18rr/rules.txt",
+            **_LABELS["WN18RR"],
         ),
         "fb15k-237": BenchmarkSpec(
             "General knowledge from Freebase",
@@ -78,6 +127,7 @@ BENCHMARKS: Mapping[str, BenchmarkSpec] = MappingProxyType(
             237,
             (272_115, 17_535, 20_466),
             f"{CONVE}/FB15k-237.tar.gz",
+            **_LABELS["FB15k-237"],
         ),
         "countries-s1": _countries("s1", 1_115, "A country's region, from its subregion"),
         "countries-s2": _countries("s2", 1_067, "A country's region, from its neighbours"),
@@ -90,34 +140,8 @@ BENCHMARKS: Mapping[str, BenchmarkSpec] = MappingProxyType(
             _FAMILY,
             rules_file=f"{_FAMILY}/rules_amie.txt",
         ),
-        "wn18rr-v1": BenchmarkSpec(
-            "Inductive WN18RR: the training graph",
-            2_746,
-            9,
-            (5_410, 630, 638),
-            f"{GRAIL}/data/WN18RR_v1",
-        ),
-        "wn18rr-v1-ind": BenchmarkSpec(
-            "Inductive WN18RR: the new entities",
-            922,
-            8,
-            (1_618, 185, 188),
-            f"{GRAIL}/data/WN18RR_v1_ind",
-        ),
-        "fb15k-237-v1": BenchmarkSpec(
-            "Inductive FB15k-237: the training graph",
-            1_594,
-            180,
-            (4_245, 489, 492),
-            f"{GRAIL}/data/fb237_v1",
-        ),
-        "fb15k-237-v1-ind": BenchmarkSpec(
-            "Inductive FB15k-237: the new entities",
-            1_093,
-            142,
-            (1_993, 206, 205),
-            f"{GRAIL}/data/fb237_v1_ind",
-        ),
+        **_inductive("WN18RR", "WN18RR"),
+        **_inductive("FB15k-237", "fb237"),
         "wd15k": BenchmarkSpec(
             "Wikidata, with rated reasoning paths",
             15_812,

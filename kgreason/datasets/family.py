@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgreason.data import KnowledgeGraph, hold_out
+from kgreason.data import KnowledgeGraph
 from kgreason.datasets.kinship import RELATIONS, planted_rules
 from kgreason.datasets.population import Population, populate
 from kgreason.errors import InputError
 from kgreason.logic import Rule
-from kgreason.ops import distinct_rows
+from kgreason.ops import distinct_rows, seeded_hash
 
 # Each misleading relation, and the ties with which it tends to coincide.
 _MISLEADING = {
@@ -82,9 +82,24 @@ def generate_family(
     true, noise = _triples(kinship, entity_id), _triples(acquaintance, entity_id)
     known = true[torch.from_numpy(rng.random(len(true)) >= missing)]
     graph = KnowledgeGraph(known[:, [0, 2]].T, known[:, 1], sorted(people.names), FAMILY_RELATIONS)
-    graph = hold_out(graph, ["valid", "test"], seed)
-    graph = graph.replace(distinct_rows(torch.cat([graph.triples, noise])), borrowed_splits=[])
+    graph = _split(graph, seed)
+    graph = graph.replace(distinct_rows(torch.cat([graph.triples, noise])))
     return FamilyGraph(graph, planted_rules(), distinct_rows(torch.cat([true, noise])))
+
+
+def _split(graph: KnowledgeGraph, seed: int) -> KnowledgeGraph:
+    """A benchmark's split: facts leave one by one, even where an inverse fact stays behind."""
+    triples = graph.triples[seeded_hash(seed, *graph.triples.unbind(1)).argsort(stable=True)]
+    # The last fact of each entity and of each relation stays.
+    names = (triples + triples.new_tensor([0, graph.num_entities, 0])).flatten()
+    row = torch.arange(len(triples), device=graph.device)
+    last = row.new_full((graph.num_entities + graph.num_relations,), -1)
+    last.scatter_reduce_(0, names, row.repeat_interleave(3), "amax")
+    movable = row[~torch.isin(row, last)]
+    size = min(len(row) // 10, 5_000, len(movable) // 2)
+    valid, test = (distinct_rows(triples[part]) for part in movable[: 2 * size].view(2, size))
+    evidence = triples[~torch.isin(row, movable[: 2 * size])]
+    return graph.replace(evidence, valid_triples=valid, test_triples=test)
 
 
 def _ties(people: Population) -> dict[str, np.ndarray]:

@@ -1,11 +1,14 @@
 """WD15K's ratings of reasoning paths."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from kgreason.data import NamedTriple
 from kgreason.io.text import clean_name, error_at, excerpt, filled_lines
+
+_Path = tuple[NamedTriple, Sequence[NamedTriple]]
 
 
 @dataclass(frozen=True)
@@ -37,13 +40,24 @@ class PathScores:
         return scores
 
     def score(self, fact: NamedTriple, steps: Sequence[NamedTriple]) -> float:
-        """The score of `steps` as a reason for `fact`, or 0 if that path is not listed."""
-        return self.paths.get((fact, tuple(steps)), 0.0)
+        """The score of `steps` as a reason for `fact`: the path's, or else its rule's, or 0."""
+        return self._rating(fact, steps)[1]
 
-    def unlisted_share(self, paths: Iterable[tuple[NamedTriple, Sequence[NamedTriple]]]) -> float:
+    def shares(self, paths: Iterable[_Path]) -> dict[str, float]:
+        """The shares of `paths` that are scored as a "path", by their "rule", or are "unlisted"."""
+        counts = Counter(self._rating(*path)[0] for path in paths)
+        return {x: counts[x] / max(counts.total(), 1) for x in ("path", "rule", "unlisted")}
+
+    def unlisted_share(self, paths: Iterable[_Path]) -> float:
         """The share of `paths`, each a fact and its steps, that score 0 for want of a rating."""
-        unlisted = [(fact, tuple(steps)) not in self.paths for fact, steps in paths]
-        return sum(unlisted) / max(len(unlisted), 1)
+        return self.shares(paths)["unlisted"]
+
+    def _rating(self, fact: NamedTriple, steps: Sequence[NamedTriple]) -> tuple[str, float]:
+        if (score := self.paths.get((fact, tuple(steps)))) is not None:
+            return "path", score
+        if (score := self.rules.get((fact[1], tuple(step[1] for step in steps)))) is not None:
+            return "rule", score
+        return "unlisted", 0.0
 
 
 def _triple(cell: str) -> NamedTriple:

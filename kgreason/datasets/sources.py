@@ -5,108 +5,98 @@ GRAIL = "kkteru/grail/2a3dffa719518e7e6250e355a2fb37cd932de91e"
 DISTILLATION = "rodrigo-castellano/KGE-Distillation/6f45b84a8a7a1ef20d430ff637360bc36a039619"
 GROUNDERS = "rodrigo-castellano/keras_ns_grounders/66e4e55631bf88ae85946b2d883ccfd449fa9201"
 BIMR = "THU-KEG/BIMR/981a5b9fdbcbfc24d5f20d336e9a377af20a593d"
+KG_BERT = "yao8839836/kg-bert/0b8f625108efcb9b43603b6840f2548ff3d3c973"
 
-SHA256: dict[str, str | None] = {
-    f"{CONVE}/FB15k-237.tar.gz": "311df7930f842a02979eaa7a802484a6afe62303c07f915f1e6edbc30cbe05e8",
-    f"{CONVE}/WN18RR.tar.gz": "1eb9152f804c140d163462c0d49f65e5a0b30ab5fbb375c5e3353c11a6249060",
-    f"{CONVE}/kinship.tar.gz": "a3cb9ca67213eb38133aebc12901195e283d844ebd59f1a6cbf2d4fa12ced4e6",
-    f"{CONVE}/nations.tar.gz": "feb3e3e027103089934ea7dfb67d2048d8a43e65d6757a86f2e037acb66f640b",
-    f"{CONVE}/umls.tar.gz": "26223aa91f0ec8db2324e0f489b9a4425e04d1d0df72ce5cfd62af4b91aee6fd",
-    f"{GRAIL}/data/WN18RR_v1/test.txt": (
-        "f1cb44e999e2540a0a614f4bb710c7f82a9304432ff37ce282749b56c66d0d20"
-    ),
-    f"{GRAIL}/data/WN18RR_v1/train.txt": (
-        "4cc72d4fdcc8206e208e1f59f3c778be5de4a68cfe76776d15245b0d2c08d396"
-    ),
-    f"{GRAIL}/data/WN18RR_v1/valid.txt": (
-        "5cebd29da8ada35ac73b6875329884cdf83943ddea454e9f70cc43b423ea479b"
-    ),
-    f"{GRAIL}/data/WN18RR_v1_ind/test.txt": (
-        "6df8c00a2e0cf1a4b484ac638c081198926fcbc411ce2e12ccc79d432eead269"
-    ),
-    f"{GRAIL}/data/WN18RR_v1_ind/train.txt": (
-        "7d1b73c5994e9aa816b34e33ee10707656803ba6b8a0f6066cae7ddc04f87553"
-    ),
-    f"{GRAIL}/data/WN18RR_v1_ind/valid.txt": (
-        "cfa28b9d75dbab17ea82a9443a5bf8acb738e60267cc63f8a221b38967e1d238"
-    ),
-    f"{GRAIL}/data/fb237_v1/test.txt": (
-        "130534f98bc3b9621bc866035098b132091e8bc749fbad327b5978f3d47f49f7"
-    ),
-    f"{GRAIL}/data/fb237_v1/train.txt": (
-        "74ef3120fe38a22e5131064d23108b88a8d339496057fa8467d80dcda8f1cec1"
-    ),
-    f"{GRAIL}/data/fb237_v1/valid.txt": (
-        "d4c2698d7dc36c0dc39ffb3d810caeafe530d779bf9f6451fac2027f41c2ff6d"
-    ),
-    f"{GRAIL}/data/fb237_v1_ind/test.txt": (
-        "c79d39372be30a3864cfe5094b3022f38b57d88c351dbbfa2d9e7f3368ac23aa"
-    ),
-    f"{GRAIL}/data/fb237_v1_ind/train.txt": (
-        "049829f7047ecf0e0bff0769efca31bc7f811f760c4ffcb20a5680f789b00c61"
-    ),
-    f"{GRAIL}/data/fb237_v1_ind/valid.txt": (
-        "ac817123c4177ef46b08a3802380a355282b99d4283c43474c9dd91c082107dd"
-    ),
-    f"{DISTILLATION}/experiments/data/countries_s1/domain2constants.txt": (
-        "a8e30d5b1d28448c90034632bdc660152726af873e86836762d5763c87907d67"
-    ),
-    f"{DISTILLATION}/experiments/data/countries_s1/rules.txt": (
-        "c95b338f16593fdd199e71963f3ae907d7bbecf4b4537772e2da84144f8847d0"
-    ),
-    f"{DISTILLATION}/experiments/data/countries_s1/test.txt": (
-        "33c4763f221baa2b46a13e6a86a9fb3e4452725bba4f803266a8498659f64676"
-    ),
-    f"{DISTILLATION}/experiments/data/countries_s1/train.txt": (
-        "415e4ed1ca190393dac826ce322b29698779de13fb0e3b71e4f3ba3244ae1a27"
-    ),
-    f"{DISTILLATION}/experiments/data/countries_s1/valid.txt": (
-        "04eeb755332287a44bce400cead4874978f07ae4888f317a533e18caacf86135"
-    ),
-    f"{DISTILLATION}/experiments/data/countries_s2/domain2constants.txt": (
-        "a8e30d5b1d28448c90034632bdc660152726af873e86836762d5763c87907d67"
-    ),
-    f"{DISTILLATION}/experiments/data/countries_s2/rules.txt": (
-        "fccc47086b5053ada700362bf00e67123aefc0df750220d3ad091f8ff4ca8b64"
-    ),
-    f"{DISTILLATION}/experiments/data/countries_s2/test.txt": (
-        "242b39784f87a43400166d3cc00916fa347fd0fe2f1387b6bbc092093dcc052a"
-    ),
-    f"{DISTILLATION}/experiments/data/countries_s2/train.txt": (
-        "b09be0beffc44e7b5de83a490cde052bc79eaf2c3bc835709fcf456f26c092a1"
-    ),
-    f"{DISTILLATION}/experiments/data/countries_s2/valid.txt": (
-        "2780fdab0ceb0fb4ad939934250158c6921bff9fadf598f0facfe4ff2b8fe87e"
-    ),
-    f"{DISTILLATION}/experiments/data/countries_s3/domain2constants.txt": (
-        "a8e30d5b1d28448c90034632bdc660152726af873e86836762d5763c87907d67"
-    ),
-    f"{DISTILLATION}/experiments/data/countries_s3/rules.txt": (
-        "89cfea9d2ab7a4176d412846b2e579550544b8c27ab046959b37a20ce336eaac"
-    ),
-    f"{DISTILLATION}/experiments/data/countries_s3/test.txt": (
-        "4e861e0e16452866d9a8a2fe21969e813b79eb2ff75e3aac157030343e7add53"
-    ),
-    f"{DISTILLATION}/experiments/data/countries_s3/train.txt": (
-        "36d6589a3a3e0792d371d3abd70a2a07abcebf86c1481e95d0ca588105cac30c"
-    ),
-    f"{DISTILLATION}/experiments/data/countries_s3/valid.txt": (
-        "e60ba9f47ce114327d06fba438b98ee5e131afaa33acd40521f583dd47eeb52f"
-    ),
-    f"{DISTILLATION}/experiments/data/wn18rr/rules.txt": (
-        "60170ef01cb05722a5724510a2529a828b81529e0a1a62a923d5ce1a0ef3d394"
-    ),
-    f"{GROUNDERS}/experiments/data/kinship_family/rules_amie.txt": (
-        "ee506416cca5e303f07f49f4767d42b64d62a7f5a367d3ee346bef5e832023b0"
-    ),
-    f"{GROUNDERS}/experiments/data/kinship_family/test.txt": (
-        "6add760c6cb03518c79a30096f20285fae5255aec87595e53ef944ffc3555371"
-    ),
-    f"{GROUNDERS}/experiments/data/kinship_family/train.txt": (
-        "f46eaabd973e70ea2e25928a05453aea60e330fc5f5f57766c9f0dca75632303"
-    ),
-    f"{GROUNDERS}/experiments/data/kinship_family/valid.txt": (
-        "21a9c3515e77df4fc139f020003c93bf30a25cc8fc1df67d1b6b6994c50cd7ba"
-    ),
-    f"{BIMR}/WD15K.zip": None,  # Not known; the archive's own CRCs are the only check.
+_SUMS = {
+    CONVE: """
+311df7930f842a02979eaa7a802484a6afe62303c07f915f1e6edbc30cbe05e8  FB15k-237.tar.gz
+1eb9152f804c140d163462c0d49f65e5a0b30ab5fbb375c5e3353c11a6249060  WN18RR.tar.gz
+a3cb9ca67213eb38133aebc12901195e283d844ebd59f1a6cbf2d4fa12ced4e6  kinship.tar.gz
+feb3e3e027103089934ea7dfb67d2048d8a43e65d6757a86f2e037acb66f640b  nations.tar.gz
+26223aa91f0ec8db2324e0f489b9a4425e04d1d0df72ce5cfd62af4b91aee6fd  umls.tar.gz
+""",
+    f"{GRAIL}/data": """
+f1cb44e999e2540a0a614f4bb710c7f82a9304432ff37ce282749b56c66d0d20  WN18RR_v1/test.txt
+4cc72d4fdcc8206e208e1f59f3c778be5de4a68cfe76776d15245b0d2c08d396  WN18RR_v1/train.txt
+5cebd29da8ada35ac73b6875329884cdf83943ddea454e9f70cc43b423ea479b  WN18RR_v1/valid.txt
+6df8c00a2e0cf1a4b484ac638c081198926fcbc411ce2e12ccc79d432eead269  WN18RR_v1_ind/test.txt
+7d1b73c5994e9aa816b34e33ee10707656803ba6b8a0f6066cae7ddc04f87553  WN18RR_v1_ind/train.txt
+cfa28b9d75dbab17ea82a9443a5bf8acb738e60267cc63f8a221b38967e1d238  WN18RR_v1_ind/valid.txt
+04e03f270adf4970132ad51ab1a4022e46e790e9b662890ce4e13d31e6d096ad  WN18RR_v2/test.txt
+a14a902df92e32f4aeb65761560072a007ae915308bb8a7a03c58dc1e9c2a9ad  WN18RR_v2/train.txt
+2d3f6703d87fe1605f636736f0e848d9750b8e1593bd41101554ecbb41a1d836  WN18RR_v2/valid.txt
+3b3942ce7665f1a6667721f5eab946bde79a5929f1996c5af16e0b092a5084bb  WN18RR_v2_ind/test.txt
+8dc9bb459e6306737a083b15698ed1420ce8dc57e27f8a42ab7b90c26dfc5154  WN18RR_v2_ind/train.txt
+fc32db7cb56dba0ff05bf57efd8a2279f0825dc6ae763c9d32281a9a1373c09a  WN18RR_v2_ind/valid.txt
+df6690cc2a454c14f79a62e879ba6d688bd666f2cf6168e1d6abffd7a7efc598  WN18RR_v3/test.txt
+324a2b04b621bfe8d2dd98ad1c585fbc7efefb1548e92b5d10afc08733286aa7  WN18RR_v3/train.txt
+7f008df4879d36ef70a5c5eb58a7c87488c3f1fea606ab484e66a1aff89b0cbc  WN18RR_v3/valid.txt
+efad21a11c1cf26a1a4a5fcf7a64c585ccde3c4f8f71de3a00a995d9e8c9938d  WN18RR_v3_ind/test.txt
+85b817c364d097793a4b0969fa49d20167345256bf812c978bff381ad3aef492  WN18RR_v3_ind/train.txt
+c0876dafce4cef4c6ef1aa53457fb9f4e40a31a8bf9edbaf05389bfe5ba26f43  WN18RR_v3_ind/valid.txt
+7d4f3226400ea477a5559aa69034df73f0cd314c1a1916963ac000b2cac44e82  WN18RR_v4/test.txt
+5eace2cdfdffb2b19c6d27c7527ae79b8f4b1b3fb712d9a5049243a13edb95ca  WN18RR_v4/train.txt
+ca1568ca934bbf5ccfeabb3a67010968433c0e5bc1df9b0d3d48279023abd7bd  WN18RR_v4/valid.txt
+10ccff353175e6eaaff0b3d7ef7931115845868653ddba0ba6fb5c8dfdab6364  WN18RR_v4_ind/test.txt
+d5608132dab5873666e249c1de9412608c0e0b2cc0d154b0ffceff1ce067cc03  WN18RR_v4_ind/train.txt
+0928c5cb528ebde49a3be13f3df4d863f95312c247854bea556c65008cc5b54c  WN18RR_v4_ind/valid.txt
+130534f98bc3b9621bc866035098b132091e8bc749fbad327b5978f3d47f49f7  fb237_v1/test.txt
+74ef3120fe38a22e5131064d23108b88a8d339496057fa8467d80dcda8f1cec1  fb237_v1/train.txt
+d4c2698d7dc36c0dc39ffb3d810caeafe530d779bf9f6451fac2027f41c2ff6d  fb237_v1/valid.txt
+c79d39372be30a3864cfe5094b3022f38b57d88c351dbbfa2d9e7f3368ac23aa  fb237_v1_ind/test.txt
+049829f7047ecf0e0bff0769efca31bc7f811f760c4ffcb20a5680f789b00c61  fb237_v1_ind/train.txt
+ac817123c4177ef46b08a3802380a355282b99d4283c43474c9dd91c082107dd  fb237_v1_ind/valid.txt
+95da050e60b94f285cdf18ea7899b34df9e0a4a1d638f5ec6ff99caef36a2beb  fb237_v2/test.txt
+542f81af46d6727979278643105ba7c236dd8b29ee5d9962e3c3fa295ab8869c  fb237_v2/train.txt
+59e07dcb883b28bb35585ba95576e4ebb2a71ddbc906119abcc4c87b28198d0c  fb237_v2/valid.txt
+17c16e008cb6dfdc67ef0f375aab0a8fee2b087c7d687a72f5217b789d0c4a10  fb237_v2_ind/test.txt
+6756f8d4aa688bc1a18c1106117a7fde94e0469f223f5d00954846afce471e54  fb237_v2_ind/train.txt
+2c3b4430cac899b868c9dd22ece0eae830ca62c8a6c0bf8610c670bbeaf7d6d8  fb237_v2_ind/valid.txt
+f93ff5277296486e2ce5d035e46b81b24b89e55a7a8e41196636482aeb50a49b  fb237_v3/test.txt
+0f27b7f00d3e34964450c22445d17f7612d12d7c382caa3317f45bfe7465f299  fb237_v3/train.txt
+8b034e73fe64af9c7baf1e12704a94e7e9a9e6b9242feb498c69ebd65bccf269  fb237_v3/valid.txt
+7dbd4d74210ffd5029d95327639f83c3b46f8bd4ee3571e619812b367d0880da  fb237_v3_ind/test.txt
+2805f9237816f5bb5bb1ff1fbc3d37cc0beb99047bef3a6bd82cc1f6947e8525  fb237_v3_ind/train.txt
+76f7691aa597d43d704af047d01a5f4d266c02733c52a5c340c2bea4a85dd281  fb237_v3_ind/valid.txt
+f1ecc866636b2704bd6f7cae53d2bbeea414fa88c1f2b4ab9f1924719bd505c8  fb237_v4/test.txt
+b9fa0f2650a1ab7687e21e0aec24bb51c0b0eacf0d88c8780c03c9b201b9148d  fb237_v4/train.txt
+d99dedcd13bc0cd338a299a895685b66f15e0b7ed42477d40f1ad1a65ce6d483  fb237_v4/valid.txt
+8e6e19adb9b154348897bf896b5305a76126bc4d79a21705ea47e4efce2d84f3  fb237_v4_ind/test.txt
+ef55c03e05d5eeeec97fe2030e92bc36bd5ee9311b770ae0a3fd812982686e8d  fb237_v4_ind/train.txt
+0a237c20719267449388e1d43995ccf67da5a3c82085ba5d2e3996c77dc73921  fb237_v4_ind/valid.txt
+""",
+    f"{KG_BERT}/data": """
+16beedcfad3d32696e8b0b98cfa0f5eeb144f5142225f227a64fd9ce37447da5  FB15k-237/entity2text.txt
+8f5c6f11753dafa879917b9bdf73d398ceb3bd4bed8d5553177e1e0f2c37521f  WN18RR/entity2text.txt
+""",
+    f"{DISTILLATION}/experiments/data": """
+a8e30d5b1d28448c90034632bdc660152726af873e86836762d5763c87907d67  countries_s1/domain2constants.txt
+c95b338f16593fdd199e71963f3ae907d7bbecf4b4537772e2da84144f8847d0  countries_s1/rules.txt
+33c4763f221baa2b46a13e6a86a9fb3e4452725bba4f803266a8498659f64676  countries_s1/test.txt
+415e4ed1ca190393dac826ce322b29698779de13fb0e3b71e4f3ba3244ae1a27  countries_s1/train.txt
+04eeb755332287a44bce400cead4874978f07ae4888f317a533e18caacf86135  countries_s1/valid.txt
+a8e30d5b1d28448c90034632bdc660152726af873e86836762d5763c87907d67  countries_s2/domain2constants.txt
+fccc47086b5053ada700362bf00e67123aefc0df750220d3ad091f8ff4ca8b64  countries_s2/rules.txt
+242b39784f87a43400166d3cc00916fa347fd0fe2f1387b6bbc092093dcc052a  countries_s2/test.txt
+b09be0beffc44e7b5de83a490cde052bc79eaf2c3bc835709fcf456f26c092a1  countries_s2/train.txt
+2780fdab0ceb0fb4ad939934250158c6921bff9fadf598f0facfe4ff2b8fe87e  countries_s2/valid.txt
+a8e30d5b1d28448c90034632bdc660152726af873e86836762d5763c87907d67  countries_s3/domain2constants.txt
+89cfea9d2ab7a4176d412846b2e579550544b8c27ab046959b37a20ce336eaac  countries_s3/rules.txt
+4e861e0e16452866d9a8a2fe21969e813b79eb2ff75e3aac157030343e7add53  countries_s3/test.txt
+36d6589a3a3e0792d371d3abd70a2a07abcebf86c1481e95d0ca588105cac30c  countries_s3/train.txt
+e60ba9f47ce114327d06fba438b98ee5e131afaa33acd40521f583dd47eeb52f  countries_s3/valid.txt
+60170ef01cb05722a5724510a2529a828b81529e0a1a62a923d5ce1a0ef3d394  wn18rr/rules.txt
+""",
+    f"{GROUNDERS}/experiments/data": """
+ee506416cca5e303f07f49f4767d42b64d62a7f5a367d3ee346bef5e832023b0  kinship_family/rules_amie.txt
+6add760c6cb03518c79a30096f20285fae5255aec87595e53ef944ffc3555371  kinship_family/test.txt
+f46eaabd973e70ea2e25928a05453aea60e330fc5f5f57766c9f0dca75632303  kinship_family/train.txt
+21a9c3515e77df4fc139f020003c93bf30a25cc8fc1df67d1b6b6994c50cd7ba  kinship_family/valid.txt
+""",
 }
+SHA256: dict[str, str | None] = {
+    f"{folder}/{file}": digest
+    for folder, listing in _SUMS.items()
+    for digest, file in map(str.split, listing.strip().splitlines())
+}
+SHA256[f"{BIMR}/WD15K.zip"] = None  # Not known; the archive's own CRCs are the only check.

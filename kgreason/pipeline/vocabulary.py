@@ -29,7 +29,7 @@ class Vocabulary:
         return shown
 
     def id_of(self, kind: str, text: str) -> int | None:
-        """The id of an "entity" or a "relation"; None if only held-out facts have that name."""
+        """The id of an "entity" or a "relation"; None if no fact of the evidence has it."""
         ids, graph = self._ids[kind], self.graph
         for name in (text, clean := clean_name(str(text))):
             if name in ids:
@@ -54,7 +54,7 @@ class Vocabulary:
 
     def relation_id(self, text: str) -> int:
         if (found := self.id_of("relation", text)) is None:
-            raise InputError(f"only held-out facts have the relation {text!r}")
+            raise InputError(f"only held-out or false facts have the relation {text!r}")
         return found
 
     def encode(self, query: NamedQuery) -> tuple[int, int, int, int] | None:

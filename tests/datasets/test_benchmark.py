@@ -2,8 +2,9 @@ import os
 import zipfile
 
 import pytest
-from torch_geometric.data import Dataset
+from torch_geometric.data import InMemoryDataset
 from torch_geometric.loader import DataLoader
+from torch_geometric.transforms import Constant
 
 from kgreason.datasets import BENCHMARKS, Benchmark, DownloadError, PathScores, load_benchmark
 from kgreason.errors import InputError
@@ -30,11 +31,22 @@ def test_names_keep_their_zeros_and_unseen_entities_their_facts(benchmark_graph)
     assert (graph.test_triples[:, [0, 2]] >= graph.num_entities).any(dim=1).sum() == 210
 
 
-@pytest.mark.parametrize("name", ["wn18rr-v1", "fb15k-237-v1"])
+@pytest.mark.parametrize("name", [f"{x}-v{v}" for x in ("wn18rr", "fb15k-237") for v in "1234"])
 def test_an_inductive_graph_has_new_entities_and_known_relations(benchmark_graph, name):
     old, new = benchmark_graph(name), benchmark_graph(f"{name}-ind")
-    assert set(new.entity_names).isdisjoint(old.entity_names)
+    shared = set(new.entity_names) & set(old.entity_names)
+    assert len(shared) == (8 if name == "wn18rr-v3" else 0)  # As it was published.
     assert set(new.relation_names) <= set(old.relation_names)
+
+
+@pytest.mark.parametrize(
+    ("name", "entity", "label"),
+    [("wn18rr", "00590383", "chieftainship"), ("fb15k-237", "/m/016ywr", "Jeremy Irons")],
+)
+def test_entities_have_readable_labels(benchmark_graph, name, entity, label):
+    graph = benchmark_graph(name)
+    assert graph.labels[entity] == label
+    assert graph.labels.keys() == {*graph.entity_names, *graph.unseen_entities}
 
 
 def test_countries_has_types(benchmark_graph):
@@ -83,7 +95,7 @@ def wd15k(tmp_path, monkeypatch):
 
 def test_a_benchmark_is_a_pyg_dataset_that_caches_only_its_download(wd15k, tmp_path, capfd):
     dataset = Benchmark("wd15k", tmp_path / "cache")
-    assert isinstance(dataset, Dataset)
+    assert isinstance(dataset, InMemoryDataset)
     assert len(dataset) == 1
     assert dataset[0].named(dataset[0].test_triples) == [("Q1", "P2", "Q3")]
     assert next(iter(DataLoader(dataset))).edge_index.tolist() == [[0, 1], [1, 2]]
@@ -95,12 +107,25 @@ def test_a_benchmark_is_a_pyg_dataset_that_caches_only_its_download(wd15k, tmp_p
         dataset.rules()
 
 
-def test_an_unlisted_path_scores_zero_and_is_counted(wd15k, tmp_path):
+def test_a_benchmark_prints_its_statistics_and_takes_transforms(wd15k, tmp_path):
+    dataset = Benchmark("wd15k", tmp_path / "cache", transform=Constant())
+    assert dataset[0].x.shape == (3, 1)
+    printed = "entities 3 relations 2 train 2 valid 1 test 1 mean_degree 1.33 max_degree 2 rules 0"
+    assert str(dataset).split() == ["Benchmark('wd15k')", *printed.split()]
+    bare = Benchmark("wd15k", tmp_path / "cache", pre_transform=lambda g: g.evidence_only())
+    assert len(bare[0].test_triples) == 0
+
+
+def test_an_unlisted_path_takes_the_score_of_its_rule_or_else_zero(wd15k, tmp_path):
     scores = Benchmark("wd15k", tmp_path / "cache").path_scores()
     fact, steps = ("Q1", "P2", "Q3"), [("Q1", "P1", "Q2"), ("Q2", "P2", "Q3")]
     assert scores.rules == {("P2", ("P1", "P2")): 0.75, ("P1", ("P2",)): 0.0}
     assert scores.score(fact, steps) == 0.5
     assert scores.score(fact, steps[:1]) == 0
+    detour = [("Q1", "P1", "Q7"), ("Q7", "P2", "Q3")]
+    assert scores.score(fact, detour) == 0.75
+    paths = [(fact, steps), (fact, detour), (fact, detour), (fact, steps[:1])]
+    assert scores.shares(paths) == {"path": 0.25, "rule": 0.5, "unlisted": 0.25}
     assert scores.unlisted_share([(fact, steps)] * 3 + [(fact, steps[:1])]) == 0.25
     with pytest.raises(InputError, match="scores, line 2"):
         PathScores.parse("1\tP2\tP1\n1\t(Q1,P2)\t(Q1,P1,Q2)\n", "scores")
