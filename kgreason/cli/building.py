@@ -150,10 +150,11 @@ def mine(
 ) -> None:
     """Mine rules, and write them with their support and confidence."""
     from kgreason import io, pipeline
+    from kgreason.io.atomic import check_result
     from kgreason.pipeline.rule_sources import MINED_NOTE
     from kgreason.utils import processes
 
-    io.check_rule_destination(out)
+    check_result(out)
     data = pipeline.open_graph(graph, reading(columns=columns, delimiter=delimiter, sheet=sheet))
     found = pipeline.mine(data, seed=seed, device=device, config=config, max_length=max_length)
     if processes.rank() == 0:

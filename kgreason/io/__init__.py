@@ -6,7 +6,6 @@ from kgreason.io.objects import convert_graph
 from kgreason.io.options import ReadOptions
 from kgreason.io.queries import NamedQuery, read_queries
 from kgreason.io.rules import (
-    check_rule_destination,
     export_rules,
     format_rules,
     read_rules,
@@ -18,7 +17,6 @@ from kgreason.io.triples import read_triples
 __all__ = [
     "NamedQuery",
     "ReadOptions",
-    "check_rule_destination",
     "clean_name",
     "convert_graph",
     "export_rules",

@@ -58,7 +58,7 @@ def test_rules_can_be_exported_edited_and_fitted(run, reasoner):
     Path("rules.pl").write_text(edited)
     run("fit data --rules rules.pl --teacher model --config quick.toml --out mine")
     assert [str(r) for r, _ in kgreason.load("mine").rules("aunt")] == ["aunt(X,Y) :- friend(X,Y)."]
-    assert "not be overwritten" in run("rules model --out rules.pl", status=2).err
+    assert "may hold work of yours" in run("rules model --out rules.pl", status=2).err
     assert Path("rules.pl").read_text() == edited
 
 

@@ -51,7 +51,11 @@ def test_past_a_limit_comes_a_quick_refusal(write, tmp_path):
     }
     rules = {
         bomb: "larger than",
-        "q(X,Y) :- " + "r(X,Y), " * MAX_RULE_LINE: "line 1: longer than the limit, 10,000",
+        "q(X,Y) :- " + "r(X,Y), " * MAX_RULE_LINE: "the limit is 12",
+        "?a r ?b => ?a q " + "x" * MAX_RULE_LINE: "line 1: longer than the limit, 10,000",
+        "?a " * 1_000_000: "line 1",
+        "q(?a," * (room // 5) + ") <= ": "line 1",
+        "r(?a,b) " * (room // 9) + " => q(?a,?b)": "line 1",
         "q(X,Y) :- " + "r(X,Y),\n" * 1_000_000: "the limit is 12",
         "1\t1\t1\tq(X,Y) <= " + "(X," * (room // 3): "line 1",
         "1\t1\t1\tq(X,Y) <= " + "(a" * (room // 2): "line 1",

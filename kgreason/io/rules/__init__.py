@@ -1,17 +1,13 @@
-"""Rule files: four forms in, our own form out."""
+"""Rule files: four forms in, and two out."""
 
+from kgreason.io.rules.names import in_names_of
 from kgreason.io.rules.reader import parse_rules, read_rules
-from kgreason.io.rules.writer import (
-    check_rule_destination,
-    export_rules,
-    format_rules,
-    write_rules,
-)
+from kgreason.io.rules.writer import export_rules, format_rules, write_rules
 
 __all__ = [
-    "check_rule_destination",
     "export_rules",
     "format_rules",
+    "in_names_of",
     "parse_rules",
     "read_rules",
     "write_rules",

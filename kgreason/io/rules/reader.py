@@ -3,7 +3,6 @@
 import logging
 from dataclasses import replace
 
-from kgreason.io.limits import MAX_RULE_LINE, check_lines
 from kgreason.io.rules import amie, anyburl, distillation, own
 from kgreason.io.text import StrPath, read_text
 from kgreason.logic import Rule
@@ -24,7 +23,6 @@ def read_rules(path: StrPath) -> list[Rule]:
 
 def parse_rules(text: str, source: str) -> list[Rule]:
     """As `read_rules`, for the text of a file that messages call `source`."""
-    check_lines(text, source, MAX_RULE_LINE)
     form = next((f for f in (amie, anyburl, distillation) if f.SIGNATURE.search(text)), own)
     rules: list[Rule] = list(form.parse(text, source))
     if all(rule.weight is None or 0 <= rule.weight <= 1 for rule in rules):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from kgreason.errors import InputError
+from kgreason.io.limits import MAX_RULE_LINE, check_lines
 from kgreason.io.text import error_at, excerpt, filled_lines
 from kgreason.logic import MAX_BODY_ATOMS, Atom, Rule, Term, Variable
 
@@ -27,6 +28,7 @@ def check_length(rule: Rule) -> Rule:
 
 def parse_lines(text: str, source: str, parse: Callable[[str], Rule | None]) -> Iterator[Rule]:
     """Applies `parse` to each line that is no comment, and adds the place to its errors."""
+    check_lines(text, source, MAX_RULE_LINE)
     for line_number, line in filled_lines(text):
         if line.lstrip().startswith(("#", "%")):
             continue
@@ -38,16 +40,16 @@ def parse_lines(text: str, source: str, parse: Callable[[str], Rule | None]) -> 
 
 
 def split_atoms(text: str) -> list[str]:
-    """Splits `r(a,b), s(b,c)` between its atoms. Names may hold commas and paired brackets."""
+    """Splits `r(a,b), s(b,c)` between its atoms. Names may hold commas and brackets."""
     atoms: list[list[str]] = []
     depth, closed = 0, True
     for piece in text.split(",") if text.strip() else ():
-        if closed:
+        if not atoms or (closed and "(" in piece):
             atoms.append([])
             depth = 0
         atoms[-1].append(piece)
         depth += piece.count("(") - piece.count(")")
-        closed = depth <= 0 and piece.rstrip().endswith(")")
+        closed = depth <= 0 and len(atoms[-1]) > 1 and piece.rstrip().endswith(")")
     return [",".join(pieces).strip() for pieces in atoms]
 
 

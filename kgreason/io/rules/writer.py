@@ -1,14 +1,20 @@
-"""Writing rules in our own form."""
+"""Writing rules in our own form, or in AnyBURL's."""
 
-import hashlib
+import logging
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from typing import Literal
 
 from kgreason.errors import InputError
-from kgreason.io.atomic import check_output, write_output
+from kgreason.io.atomic import write_output, write_result
+from kgreason.io.rules import anyburl
 from kgreason.io.rules.syntax import with_prolog_variables
-from kgreason.io.text import StrPath
+from kgreason.io.text import StrPath, excerpt
 from kgreason.logic import Measures, Rule
+
+logger = logging.getLogger(__name__)
+
+RuleForm = Literal["prolog", "anyburl"]
 
 _LONGEST_COMMENT = 1_000
 
@@ -29,38 +35,57 @@ def format_rules(rules: Iterable[Rule], labels: Mapping[str, str] | None = None)
     return "\n".join(lines or ["% no rules"]) + "\n"
 
 
-def write_rules(rules: Iterable[Rule], path: StrPath) -> None:
-    """Writes `format_rules(rules)` to `path`. A failure leaves an earlier file whole."""
-    write_output(path, format_rules(rules).encode())
+def write_rules(rules: Iterable[Rule], path: StrPath, *, form: RuleForm = "prolog") -> int:
+    """Writes `rules` to `path`, and returns how many. A failure leaves an earlier file whole.
+
+    Args:
+        form: "prolog" is our own. "anyburl" is the one that PyClause reads; the rules that it
+            cannot hold are left out, and counted in a warning.
+    """
+    content, written = _encoded(list(rules), form, {})
+    write_output(path, content)
+    return written
 
 
 def export_rules(
-    rules: Iterable[Rule], path: StrPath, labels: Mapping[str, str], note: str = ""
-) -> None:
-    """As `write_rules`, but the only file that it replaces is an unchanged one of its own."""
-    check_rule_destination(path)
+    rules: Iterable[Rule],
+    path: StrPath,
+    labels: Mapping[str, str],
+    note: str = "",
+    *,
+    form: RuleForm = "prolog",
+    force: bool = False,
+) -> int:
+    """As `write_rules`, with comments if the form has them, and as careful as `write_result`."""
     rules = list(rules)
-    text = f"% {note}\n" * bool(note) + format_rules(rules, labels)
-    if any(rule.distinct for rule in rules) and not rules[-1].distinct:
-        text += ":- distinct_variables(true).\n"  # For a chain that is added below.
-    content = text.encode()
-    write_output(path, _seal(content) + content)
+    content, written = _encoded(rules, form, labels)
+    if form == "prolog":
+        content = f"% {note}\n".encode() * bool(note) + content
+        if any(rule.distinct for rule in rules) and not rules[-1].distinct:
+            content += b":- distinct_variables(true).\n"  # For a chain that is added below.
+    write_result(path, content, comment="% {}" if form == "prolog" else None, force=force)
+    return written
 
 
-def check_rule_destination(path: StrPath) -> None:
-    """Raises `InputError` unless `export_rules` may write to `path`."""
-    if check_output(path, " for the rules"):
-        with suppress(OSError), open(path, "rb") as file:
-            if (seal := file.readline(200)).startswith(b"%") and seal == _seal(file.read()):
-                return
-        raise InputError(
-            f"{path}: kgreason did not write this as it is, so it will not be overwritten"
+def _encoded(rules: list[Rule], form: RuleForm, labels: Mapping[str, str]) -> tuple[bytes, int]:
+    if form == "prolog":
+        return format_rules(rules, labels).encode(), len(rules)
+    if form != "anyburl":
+        raise InputError(f"the form of a rule file is 'prolog' or 'anyburl', not {form!r}")
+    lines, left_out = [], defaultdict(list)
+    for rule in rules:
+        try:
+            lines.append(anyburl.format_rule(rule) + "\n")
+        except anyburl.Unwritable as cause:
+            left_out[str(cause)].append(rule)
+    for reason, lost in left_out.items():
+        logger.warning(
+            "AnyBURL's form cannot hold %d of %d rules, for %s, such as %s",
+            *(len(lost), len(rules), reason, excerpt(str(lost[0]))),
         )
-
-
-def _seal(content: bytes) -> bytes:
-    digest = hashlib.sha256(content).hexdigest()[:16]
-    return f"% Written by kgreason, which may replace it until it is edited ({digest}).\n".encode()
+    if not lines:
+        raise InputError("there is no rule that AnyBURL's form can hold")
+    return "".join(lines).encode(), len(lines)
 
 
 def _describe(measures: Measures) -> str:

@@ -1,7 +1,8 @@
 import pytest
 
+from kgreason.data import KnowledgeGraph
 from kgreason.errors import InputError
-from kgreason.io import read_rules
+from kgreason.io.rules import in_names_of, read_rules
 from kgreason.logic import MAX_BODY_ATOMS, Atom, Measures, Rule, Variable
 
 X, Y = Variable("X"), Variable("Y")
@@ -94,6 +95,70 @@ def test_amie(write, header):
     assert [rule.measures for rule in rules] == [Measures(12, 0.25, 0.5, 0.75), None, None]
 
 
+@pytest.mark.parametrize(
+    "name", ["a_(b", "a_:-)", "a),b", "Vitamin_(A,B)", "Who?s", "Up (film), 2"]
+)
+def test_anyburl_constants_are_not_quoted(write, name):
+    lines = f"9\t3\t0.3\tq({name},Y) <= r(Y,A), s(A,{name})\n9\t3\t0.3\tq(X,{name}) <= s({name},X)"
+    assert [(r.constants, len(r.body)) for r in read_rules(write(lines))] == [
+        ([name], 2),
+        ([name], 1),
+    ]
+
+
+@pytest.mark.parametrize(
+    "header", ["", "Rule\tHead Coverage\tStandard Confidence\tPca Confidence\n"]
+)
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "?a!=?b ?a  r  Up_(a,_b)  ?b  s  ?a   => ?a  q  ?b",
+        "?a  r  Up_(a,_b)  ?a!=?b ?b  s  ?a   => ?a  q  ?b",
+        "r(?a,Up_(a,_b)) ?a!=?b s(?b,?a)  => q(?a,?b)",
+        "q(?a,?b) <= r(?a,Up_(a,_b)), differentFrom(?a,?b), s(?b,?a)",
+    ],
+)
+def test_amie_in_each_notation_with_an_inequality(write, header, rule):
+    assert summary(read_rules(write(f"{header}{rule}\t0.1\t0.2\t0.3\n"))) == [
+        ("q(A,B) :- r(A,'Up_(a,_b)'), s(B,A).", 0.3, True)
+    ]
+
+
+def test_the_prefixes_that_amie_lists_are_expanded(write):
+    text = (
+        "?a  p0:r  p1:b   => ?a  p0:q  p2:c\np0:http://x.org/ns#\n@prefix p1: <http://y.org/> .\n"
+    )
+    assert str(read_rules(write(text))[0]) == (
+        "'http://x.org/ns#q'(A,'p2:c') :- 'http://x.org/ns#r'(A,'http://y.org/b')."
+    )
+
+
+def matched(write, text, *fact):
+    graph = KnowledgeGraph.from_triples([(fact[0], name, fact[0]) for name in fact[1:]])
+    (rule,) = in_names_of(read_rules(write(text)), graph)
+    return rule.constants[0], rule.head.relation, rule.body[0].relation
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("?a <r> <c> => ?a <q> <c>", ("c", "q", "r")),
+        ("?a <r> <c> => ?a <q> <c>", ("<c>", "<q>", "<r>")),
+        ("?a <x://o/r> y:c => ?a <x://o/q> y:c", ("x://e#c", "x://o/q", "x://o/r")),
+        ("?a p0:r p1:c => ?a p0:q p1:c", ("x://e/c", "x://o/q", "x://o/r")),
+        ("9\t3\t0.3\trq(X,e7) <= rr(X,A)", ("7", "q", "r")),
+    ],
+)
+def test_names_are_matched_to_the_graphs(write, text, names):
+    assert matched(write, text, *names, "x://other/r") == names
+
+
+def test_a_prefix_that_fits_two_namespaces_is_not_guessed(write, caplog):
+    names = "cc", "x://a/q", "x://b/q"
+    assert matched(write, "?a p:q ?b => ?a p:q cc", *names) == ("cc", "p:q", "p:q")
+    assert "'p:' could be 'x://a/' or 'x://b/'" in caplog.text
+
+
 def test_amie_columns_are_found_by_name(write):
     text = "Rule\tPCA Confidence\tHead Coverage\n?y  r  ?x   => ?x  r  ?y\t0.9\t0.1\n"
     assert read_rules(write(text)) == [Rule(Atom(X, "r", Y), (Atom(Y, "r", X),), 0.9)]
@@ -126,6 +191,8 @@ TOO_LONG = ", ".join(["r(X,Y)"] * (MAX_BODY_ATOMS + 1))
         (AMIE, "r(a,b)\t0.1\t0.2\t0.3\t4", "expected 'body => head'"),
         (AMIE, "?a  r  ?b   => ?a  q  ?b;0.1;0.2", "three terms each"),
         (AMIE, "?a  r  ?b   => ?a  q  ?b\t1\t1\t1\t1,200", "plain digits, found '1,200'"),
+        (AMIE, "?a!=bob ?a  r  ?b   => ?a  q  ?b", "'bob' is compared"),
+        (AMIE, "r(?a,?f)s(?f,?b) => q(?a,?b)", "three terms each"),
         (AMIE, "?a  r  ?f  ?f  s", "expected 'body => head'"),
         (AMIE, "?a  r  ?f  ?f  s   => ?a  q  ?b", "three terms each"),
         (AMIE, "?a  r  ?b   => ?a  q  ?b\tmany", "expected a number"),
