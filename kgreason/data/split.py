@@ -6,13 +6,15 @@ import torch
 from torch import Tensor
 
 from kgreason.data.graph import KnowledgeGraph
-from kgreason.data.mirrors import mirror_groups
-from kgreason.ops import seeded_hash
+from kgreason.data.mirrors import fact_hashes, mirror_groups, name_hashes
+from kgreason.ops import seeded_hash, segment_sum
 
 logger = logging.getLogger(__name__)
 
 MAX_HELD_OUT = 5_000
 VALIDATION_FACTS = 1_500
+_SHARE = 0.1
+_FEWEST = 5
 _LEAST_EXPECTED = 50
 
 
@@ -22,9 +24,10 @@ def hold_out(
     seed: int = 0,
     trained_on: KnowledgeGraph | None = None,
 ) -> KnowledgeGraph:
-    """Moves a tenth of the evidence, at most `MAX_HELD_OUT` facts, to each of `splits`.
+    """Moves a tenth of each relation's facts, and at most `MAX_HELD_OUT`, to each of `splits`.
 
-    Every entity and relation keeps a fact in the evidence, so a sparse graph gives up fewer.
+    The names in a fact and the seed decide which, so other relations have no say. A fact takes
+    its mirrors along. Every entity keeps a fact, so a sparse graph gives up fewer.
     `KnowledgeGraph.with_borrowed_facts` undoes the move.
 
     Args:
@@ -33,31 +36,59 @@ def hold_out(
             stay, because that model could not be tested on them.
     """
     triples = graph.triples
-    order = seeded_hash(seed, *triples.unbind(1)).argsort(stable=True)
-    head, relation, tail = triples[order].unbind(1)
+    leader, group = mirror_groups(graph).unique(return_inverse=True)
+    seen = torch.zeros_like(group) if trained_on is None else trained_on.contains(triples).long()
+    seen = segment_sum(seen, group, len(leader)) > 0
+    place = _places(graph, leader, group, seen, seed)
+    place[seen | _is_needed(triples[leader], place, graph.num_entities)] = torch.inf
 
-    # The last fact of each entity and of each relation, in the shuffled order, has to stay.
-    position = torch.arange(len(order), device=graph.device)
-    owner = torch.cat([head, tail, relation + graph.num_entities])
-    last = order.new_full((graph.num_entities + graph.num_relations,), -1)
-    last.scatter_reduce_(0, owner, position.repeat(3), "amax")
-    movable = order[~torch.isin(position, last)]
-    if trained_on is not None:
-        movable = movable[~trained_on.contains(triples[movable])]
-
-    wanted = min(len(triples) // 10, MAX_HELD_OUT)
-    size = min(wanted, len(movable) // len(splits))
-    if size < max(wanted, 1):
+    place, held_out, stays = place[group] / _SHARE, {}, torch.ones_like(group, dtype=torch.bool)
+    for number, split in enumerate(splits):
+        chosen = place.floor() == number
+        if chosen.sum() > MAX_HELD_OUT:
+            chosen &= place < place[chosen].kthvalue(MAX_HELD_OUT + 1).values
+        held_out[f"{split}_triples"], stays = triples[chosen], stays & ~chosen
+    sizes = [len(part) for part in held_out.values()]
+    if min(sizes) < max(min(_SHARE * len(triples), MAX_HELD_OUT) / 2, 1):
+        reason = f"every entity keeps a fact, and a relation with under {_FEWEST} keeps them all"
         logger.warning(
             "only %d of the %d facts can be held out: %s",
-            size * len(splits),
-            len(triples),
-            "the graph is small or sparse" if trained_on is None else "the teacher knows the rest",
+            *(sum(sizes), len(triples), "the teacher knows the rest" if seen.any() else reason),
         )
-    parts = movable[: size * len(splits)].view(len(splits), size).sort(dim=1).values
-    held_out = {f"{name}_triples": triples[part] for name, part in zip(splits, parts, strict=True)}
-    evidence = triples[~torch.isin(position, parts)]
-    return graph.replace(evidence, borrowed_splits=list(splits), **held_out)
+    return graph.replace(triples[stays], borrowed_splits=list(splits), **held_out)
+
+
+def _places(
+    graph: KnowledgeGraph, leader: Tensor, group: Tensor, last: Tensor, seed: int
+) -> Tensor:
+    """Where each group of mirrors stands among those of its relation, spread evenly over [0, 1).
+
+    Args:
+        leader, last: `[groups]`, a fact of each group, and whether it goes behind the others.
+        group: `[facts]`.
+    """
+    name = name_hashes(graph.relation_names, graph)[graph.edge_type]
+    name = torch.empty_like(leader).scatter_reduce_(0, group, name, "amin", include_self=False)
+    _, relation, size = name.unique(return_inverse=True, return_counts=True)
+    order = fact_hashes(graph, seed)[leader].argsort(stable=True)
+    order = order[(2 * relation + last)[order].argsort(stable=True)]
+    rank = order.argsort() - (size.cumsum(0) - size)[relation]
+    # With an offset of its own, a small relation gives its tenth on average.
+    place = (rank + seeded_hash(seed, name).double() / 2**32) / size[relation]
+    return place.masked_fill(size[relation] < _FEWEST, torch.inf)
+
+
+def _is_needed(triples: Tensor, place: Tensor, num_entities: int) -> Tensor:
+    """`[n]`: which of `triples` `[n, 3]` is an entity's only fact, or its last by `place` `[n]`.
+
+    A fact of the first kind, such as a unique attribute, tells nothing about its other entity
+    either, so it does not free that entity's last fact.
+    """
+    ends = triples[:, ::2]
+    is_leaf = (ends.flatten().bincount(minlength=num_entities)[ends] == 1).any(dim=1)
+    last = place.new_full((num_entities,), -1)
+    last.scatter_reduce_(0, ends[~is_leaf].flatten(), place[~is_leaf].repeat_interleave(2), "amax")
+    return is_leaf | (last[ends] == place[:, None]).any(dim=1)
 
 
 def validation_sample(triples: Tensor, size: int = VALIDATION_FACTS) -> Tensor:
