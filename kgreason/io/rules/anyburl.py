@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from kgreason.errors import InputError
 from kgreason.io.limits import MAX_RULE_LINE
-from kgreason.io.rules.syntax import number, parse_lines, split_atoms
+from kgreason.io.rules.syntax import number, parse_lines, record, split_atoms
 from kgreason.io.text import clean_name, excerpt
 from kgreason.logic import Atom, Rule, Term, Variable, chain_between
 
@@ -65,12 +65,9 @@ def _term(name: str) -> Term:
 def format_rule(rule: Rule) -> str:
     """The line that AnyBURL would write for `rule`, or else raises `Unwritable`."""
     head, *body = atoms = _as_path(rule)
-    measures = rule.measures
-    if measures and measures.support and measures.std_confidence:
-        right, cases = measures.support, round(measures.support / measures.std_confidence)
-    else:  # PyClause takes a rule's confidence from its counts alone.
-        cases = _NOMINAL_CASES
-        right = round(cases * (1 if rule.weight is None else rule.weight))
+    # PyClause takes a rule's confidence from its counts alone.
+    weight = 1 if rule.weight is None else rule.weight
+    right, cases = record(rule) or (round(weight * _NOMINAL_CASES), _NOMINAL_CASES)
     first, *rest = ("{1}({0},{2})".format(*atom) for atom in atoms)
     line = f"{cases}\t{right}\t{right / cases}\t{first} <= {', '.join(rest)}"
     if len(line) <= MAX_RULE_LINE and all(_is_plain(atom, head) for atom in atoms):

@@ -20,6 +20,13 @@ def number(text: str) -> float:
     return float(text.replace(",", "."))
 
 
+def record(rule: Rule) -> tuple[int, int] | None:
+    """In how many cases `rule` is right, and of how many, if its measures tell."""
+    if rule.measures and rule.measures.support and rule.measures.std_confidence:
+        return rule.measures.support, round(rule.measures.support / rule.measures.std_confidence)
+    return None
+
+
 def check_length(rule: Rule) -> Rule:
     if len(rule.body) > MAX_BODY_ATOMS:
         raise InputError(f"the body has {len(rule.body)} atoms, and the limit is {MAX_BODY_ATOMS}")

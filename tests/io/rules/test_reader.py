@@ -159,6 +159,20 @@ def test_a_prefix_that_fits_two_namespaces_is_not_guessed(write, caplog):
     assert "'p:' could be 'x://a/' or 'x://b/'" in caplog.text
 
 
+@pytest.mark.parametrize("delimiter", "\t;,")
+@pytest.mark.parametrize(
+    "table",
+    [
+        '9|3|"0,5"|"q(X,Y) <= r(Y,X)"',
+        '"9"|"3"|"0.5"|"q(X,Y) <= r(Y,X)"',
+        'Rule|PCA Confidence\n"r(?y,?x)  => q(?x,?y)"|0.5',
+    ],
+)
+def test_a_table_that_a_spreadsheet_saved(write, table, delimiter):
+    (rule,) = read_rules(write(table.replace("|", delimiter)))
+    assert (str(rule), rule.weight) == ("q(X,Y) :- r(Y,X).", 0.5)
+
+
 def test_amie_columns_are_found_by_name(write):
     text = "Rule\tPCA Confidence\tHead Coverage\n?y  r  ?x   => ?x  r  ?y\t0.9\t0.1\n"
     assert read_rules(write(text)) == [Rule(Atom(X, "r", Y), (Atom(Y, "r", X),), 0.9)]
