@@ -8,14 +8,15 @@ from kgreason.evaluation import Evaluator
 from kgreason.logic import check_proof
 from kgreason.mining import mine_rules
 from kgreason.models.kge import ComplEx
-from kgreason.models.students import STUDENT_LAYERS, Student
+from kgreason.models.registry import MODELS
+from kgreason.models.students import Student
 from kgreason.pipeline import open_graph
 from kgreason.training import train
 from kgreason.viz import draw_proof, to_explanation
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--graph", default="family", help="a benchmark or a train/valid/test folder")
-parser.add_argument("--model", default="i-dcr", choices=STUDENT_LAYERS)
+parser.add_argument("--model", default="i-dcr", choices=["g-rcbm", "c-rcbm", "i-dcr", "r-cbm"])
 parser.add_argument("--epochs", type=int, default=10)
 parser.add_argument("--drawing", default="runs/proof.png")
 args = parser.parse_args()
@@ -24,7 +25,7 @@ torch.manual_seed(0)
 graph = open_graph(args.graph)
 teacher = ComplEx(graph, epochs=args.epochs)
 train(teacher, graph)
-student = Student(graph, mine_rules(graph), teacher, STUDENT_LAYERS[args.model], epochs=args.epochs)
+student = Student(graph, mine_rules(graph), teacher, MODELS[args.model].layer, epochs=args.epochs)
 train(student, graph)
 print(Evaluator(graph).evaluate(student, teacher))
 

@@ -93,4 +93,4 @@ def test_the_commands_of_the_quick_start_run(reader, capsys):
 
 def test_the_sample_config_is_valid():
     (sample,) = samples("usage.md", "toml")
-    assert gather_settings(tomllib.loads(sample)).student["hops"] == 2
+    assert gather_settings(tomllib.loads(sample)).sections["student"]["hops"] == 2

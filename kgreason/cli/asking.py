@@ -158,9 +158,7 @@ def rules(
     from kgreason import io
 
     reasoner = open_reasoner(folder, None)
-    listed = reasoner.rules(relation)
-    listed.sort(key=lambda entry: (sum(entry[1].values()), entry[0].weight or 0), reverse=True)
-    listed = listed[:top]
+    listed = reasoner.rules(relation)[:top]
     if out is not None:
         io.export_rules([rule for rule, _ in listed], out, reasoner.labels)
         print(f"{len(listed)} rules in {text.inert(str(out))}")

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from kgreason import memory
 from kgreason.data import FactIndex, Queries
-from kgreason.models import LinkPredictor, Teacher
+from kgreason.models import LinkPredictor
 from kgreason.ops import segment_cumsum, segment_sum, take
 from kgreason.ops.ranks import require_numbers, score_of, strike
 
@@ -71,9 +71,8 @@ def best_candidates(
     order = (score > -torch.inf).nonzero()[:, 0]
     order = order[score[order].argsort(descending=True, stable=True)]
     row, entity, score = take(order[row[order].argsort(stable=True)], row, entity, score.double())
-    if isinstance(model, Teacher):
-        score = model.log_odds(score).sigmoid()
-    shown, (score, weight) = score, model.beliefs(row, score, len(scores))
+    shown = model.shown_scores(score)
+    score, weight = model.beliefs(row, shown, len(scores))
     place, scale = segment_cumsum(torch.ones_like(row), row), score / weight.clamp(min=1e-300)
     best, total = (
         segment_sum(weight * (place <= k), row, len(scores))[row] * scale.where(score != weight, 1)

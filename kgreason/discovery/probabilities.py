@@ -20,7 +20,7 @@ from kgreason.discovery.candidates import (
     open_queries,
 )
 from kgreason.discovery.regression import log_odds, surprise
-from kgreason.models import LinkPredictor, Teacher
+from kgreason.models import LinkPredictor
 from kgreason.utils import Options, minimise
 
 # The curve may bend at these log-odds of the score.
@@ -67,7 +67,7 @@ class Calibration(Options):
     """What the validation facts say about a model's scores.
 
     Attributes:
-        answers, guesses: the curves of the model, and of its teacher's guesses with no proof.
+        answers, guesses: the curves of the model, and of its guesses with no proof.
         share: the estimated share of all missing facts that are validation facts.
     """
 
@@ -76,9 +76,7 @@ class Calibration(Options):
     share: float = Field(gt=0, le=1)
 
     @classmethod
-    def fit(
-        cls, model: LinkPredictor, teacher: Teacher | None, graph: KnowledgeGraph
-    ) -> Self | None:
+    def fit(cls, model: LinkPredictor, graph: KnowledgeGraph) -> Self | None:
         """None if the model has no answer to a validation query. The test split is never read."""
         valid = graph.valid_triples[graph.can_score(graph.valid_triples)]
         if len(valid) == 0:
@@ -93,12 +91,12 @@ class Calibration(Options):
             is_valid = held_out.lookup(head, rel, found.entity) >= 0
             return _Sample(found, found.entity == tail, is_valid)
 
-        answers, guesses, start = [], [], 0
+        answers, guesses, start, guesser = [], [], 0, model.guesser
         asked = open_queries(*queries[:2])
-        for batch, found in new_candidates(model, index, asked, RIVALS, dense=teacher is not None):
+        for batch, found in new_candidates(model, index, asked, RIVALS, dense=guesser is not None):
             answers.append(found._replace(row=found.row + start))
-            if teacher is not None:
-                guessed = unproved_guesses(teacher, index, batch, found, RIVALS)
+            if guesser is not None:
+                guessed = unproved_guesses(guesser, index, batch, found, RIVALS)
                 room = RIVALS - found.row.bincount(minlength=len(batch.head))
                 guessed = guessed.where(guessed.place <= room[guessed.row])
                 guesses.append(guessed._replace(row=guessed.row + start))
@@ -112,12 +110,12 @@ class Calibration(Options):
 
 
 def unproved_guesses(
-    teacher: Teacher, index: FactIndex, queries: Queries, proved: Candidates, top: int
+    guesser: LinkPredictor, index: FactIndex, queries: Queries, proved: Candidates, top: int
 ) -> Candidates:
-    """The teacher's `best_candidates` that are neither in `index` nor `proved`."""
+    """The guesser's `best_candidates` that are neither in `index` nor `proved`."""
     row, entity = index.neighbors(queries.head, queries.rel)
     skip = torch.cat([row, proved.row]), torch.cat([entity, proved.entity])
-    return best_candidates(teacher, queries, skip, top)
+    return best_candidates(guesser, queries, skip, top)
 
 
 def _validation_share(sample: _Sample) -> float:

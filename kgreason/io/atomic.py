@@ -10,6 +10,8 @@ from uuid import uuid4
 from kgreason.errors import InputError
 from kgreason.io.text import StrPath
 
+FORCE_HINT = "write elsewhere, or replace it with --force (in Python, force=True)"
+
 _SEAL = "Written by kgreason, which may replace this file until it is edited ({})."
 _SEALED = re.compile(rb"(?:%|#|<!--) Written by kgreason[^\n]*\(([0-9a-f]{16})\)\.( -->)?\n\Z")
 _LONGEST_SEAL = 200
@@ -22,10 +24,7 @@ def check_result(path: StrPath, *, force: bool = False) -> None:
     that nobody has changed it since.
     """
     if check_output(path) and not force and not _is_sealed(path):
-        raise InputError(
-            f"{path} exists, and may hold work of yours; name another file, or replace it with "
-            "--force (in Python, force=True)"
-        )
+        raise InputError(f"{path} exists, and may hold work of yours; {FORCE_HINT}")
 
 
 def write_result(

@@ -2,6 +2,15 @@
 
 from kgreason.models.adapters import PyGTeacher, PyKEENTeacher
 from kgreason.models.base import LinkPredictor, TrainingOptions
+from kgreason.models.run import Run, Saved
 from kgreason.models.teacher import Teacher
 
-__all__ = ["LinkPredictor", "PyGTeacher", "PyKEENTeacher", "Teacher", "TrainingOptions"]
+__all__ = [
+    "LinkPredictor",
+    "PyGTeacher",
+    "PyKEENTeacher",
+    "Run",
+    "Saved",
+    "Teacher",
+    "TrainingOptions",
+]

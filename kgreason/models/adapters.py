@@ -19,6 +19,8 @@ _ATOMS_AT_ONCE = 2**14
 
 
 class _Adapter(Teacher):
+    is_foreign = True
+
     def loss(self, batch: Queries) -> Tensor:
         raise InputError("an adapted model is trained by its own library")
 

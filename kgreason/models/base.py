@@ -1,18 +1,23 @@
 """What the trainer, the evaluator and the reasoner need from any model."""
 
 import copy
+import inspect
 import math
 from abc import ABC, abstractmethod
-from typing import Self
+from itertools import chain
+from typing import Any, ClassVar, Self
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from kgreason.data import FactIndex, KnowledgeGraph, Queries
-from kgreason.logic import Proof
-from kgreason.ops import group_rows
-from kgreason.utils import Options
+from kgreason.errors import InputError
+from kgreason.logic import Proof, Rule
+from kgreason.models.run import Run, Saved
+from kgreason.ops import group_rows, scatter_max
+from kgreason.utils import Options, keywords_of
 
 MAX_WIDTH = 2**14
 MAX_DRAWS = 10**6
@@ -44,23 +49,118 @@ class TrainingOptions(Options):
 class LinkPredictor(torch.nn.Module, ABC):
     """A model that answers queries `(head, rel, ?)`; `rel = r + R` asks for the head of `r`.
 
+    A subclass needs a constructor that takes the graph, and `predict`. With `explain` it gives
+    proofs. Its settings are the fields of its `Options`, and those keywords of its constructor
+    whose default is a number, a text or a truth value.
+
+    Args:
+        layer: the class of the layer, if the model `hosts` one; by default `layer_class`.
+        options: any of `Options`, and of the keywords of `layer`; the rest come from `defaults`.
+
     Attributes:
+        Options: the class of its settings.
+        section: the section of a config file that holds them.
+        takes: which of `fit`'s "teacher", "rules" and "reward" it can use.
+        hosts: the base class of the layers that it runs, if it runs any.
         graph: the evidence. The held-out facts never reach a model.
+        teacher: the trained model that it learned from or falls back on, if any.
     """
 
-    options: TrainingOptions
+    Options: ClassVar[type[TrainingOptions]] = TrainingOptions
+    section: ClassVar[str] = "options"
+    takes: ClassVar[tuple[str, ...]] = ()
+    hosts: ClassVar[type[torch.nn.Module] | None] = None
+    layer_class: type[torch.nn.Module] | None = None
 
-    def __init__(self, graph: KnowledgeGraph) -> None:
+    options: TrainingOptions
+    teacher: "LinkPredictor | None"
+
+    def __init__(
+        self, graph: KnowledgeGraph, *, layer: type[torch.nn.Module] | None = None, **options: Any
+    ) -> None:
         super().__init__()
-        self.graph = graph.evidence_only()
+        self.graph, self.layer_class = graph.evidence_only(), layer or self.layer_class
+        schema = self.Options.extended(self.layer_keywords(self.layer_class))
+        self.options = schema.checked(self.defaults(self.graph) | options)
+        self.teacher = None
+        self._guesser: list[LinkPredictor] = []  # In a list, to stay out of the state dict.
+
+    @classmethod
+    def defaults(cls, graph: KnowledgeGraph) -> dict[str, Any]:
+        """The settings that suit `graph`, where they differ from those of `Options`."""
+        return {}
+
+    @classmethod
+    def build(cls, run: Run) -> Self:
+        """The trained model, for `fit`."""
+        teacher = run.teacher() if "teacher" in cls.takes else None
+        return run.train(cls._assembled(run.graph, run.layer, teacher, run.options))
+
+    @classmethod
+    def objection(cls, graph: KnowledgeGraph, rules: list[Rule]) -> str | None:
+        """Why a model that `takes` rules cannot use these."""
+        return None
+
+    def saved_data(self) -> dict[str, Any]:
+        """What `restore` needs beside the settings and the state dict: tensors and JSON values."""
+        return {}
+
+    @classmethod
+    def restore(cls, saved: Saved) -> Self:
+        """A model into which the saved state dict fits, for `load`."""
+        return cls._assembled(saved.graph, saved.layer, saved.teacher, saved.options)
+
+    @classmethod
+    def create(cls, *arguments: Any, **options: Any) -> Self:
+        """Calls the constructor, and records its own keywords among the settings."""
+        parameters = inspect.signature(cls.__init__).parameters
+        takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+        model = cls(
+            *arguments, **{k: v for k, v in options.items() if takes_all or k in parameters}
+        )
+        keywords = keywords_of(cls, LinkPredictor)
+        schema = type(model.options).extended(keywords)
+        given = {name: value for name, value in options.items() if name in schema.model_fields}
+        own = {name: given.get(name, default) for name, default in keywords.items()}
+        model.options = schema.checked(given | model.options.model_dump(exclude_unset=True) | own)
+        return model
+
+    @classmethod
+    def layer_keywords(cls, layer: type[torch.nn.Module] | None) -> dict[str, Any]:
+        """The settings that `layer` adds, with their defaults."""
+        return keywords_of(layer, cls.hosts) if layer and cls.hosts else {}
+
+    def make_layer(self, *arguments: Any, **keywords: Any) -> Any:
+        """An instance of `layer_class`, which gets its own settings too."""
+        if self.layer_class is None:
+            raise InputError(f"{type(self).__name__} needs the class of a layer")
+        own = self.layer_keywords(self.layer_class).keys()
+        # A keyword that is named like one of the model's settings shares its value.
+        own &= self.options.model_fields_set | self.Options.model_fields.keys()
+        return self.layer_class(*arguments, **self.options.model_dump(include=own) | keywords)
 
     @property
     def device(self) -> torch.device:
-        return next(self.buffers()).device
+        return next(chain(self.buffers(), self.parameters(), [self.graph.edge_index])).device
+
+    @property
+    def about(self) -> str:
+        """A sentence or two for the report, on how the model reasons and what its proofs show."""
+        return ""
 
     @property
     def gives_proofs(self) -> bool:
-        return False
+        return type(self).explain is not LinkPredictor.explain
+
+    @property
+    def learns_from_teacher(self) -> bool:
+        """Whether a teacher guided the training, and does not merely serve for fallbacks."""
+        return self.teacher is not None
+
+    @property
+    def guesser(self) -> "LinkPredictor | None":
+        """The model that guesses where this one proves nothing; by default the teacher."""
+        return self._guesser[0] if self._guesser else self.teacher
 
     @property
     def inductive(self) -> bool:
@@ -96,12 +196,25 @@ class LinkPredictor(torch.nn.Module, ABC):
         lists and with none of its tensor code. NaN if a reader could not work it out."""
         return math.nan
 
+    def learned(self, relation: int | None = None) -> list[tuple[Rule, dict[str, float]]]:
+        """The model's rules, or those for `relation`, each with figures on what it learned."""
+        raise InputError("this model has no rules")
+
+    def score_path(self, proof: Proof) -> Proof:
+        """The path `proof`, with the score that the model gives it."""
+        raise InputError("this model is not a walker: it cannot score a path")
+
+    def shown_scores(self, score: Tensor) -> Tensor:
+        """The scores `[n]` of `predict` as a user sees them, in the same order."""
+        return score
+
     def beliefs(self, row: Tensor, score: Tensor, rows: int) -> tuple[Tensor, Tensor]:
-        """The scores `[n]` of `rows` queries, by `row` `[n]`, as two numbers `[n]` in [0, 1].
+        """The shown scores `[n]` of `rows` queries, by `row` `[n]`, as two numbers in [0, 1].
 
         The first can be compared across queries. The second says how a query's answers compare.
+        By default, scores are taken for logits.
         """
-        return score, score
+        return score.sigmoid(), (score - scatter_max(score, row, rows)[0][row]).exp()
 
     def predict_unproved(self, head: Tensor, rel: Tensor) -> Tensor | None:
         """Dense scores `[batch, entities]` with every rule's body taken as true, if any."""
@@ -115,9 +228,12 @@ class LinkPredictor(torch.nn.Module, ABC):
         """The most queries for one call of `loss`. A larger batch sums the gradients of several."""
         return self.options.batch_size
 
-    @abstractmethod
     def loss(self, batch: Queries) -> Tensor:
-        """The scalar training loss."""
+        """The scalar training loss; by default the cross-entropy of dense scores."""
+        scores = self.predict(batch.head, batch.rel, batch.hide)
+        if scores.is_sparse:
+            raise InputError(f"{type(self).__name__} gives sparse scores, so it needs a `loss`")
+        return cross_entropy(scores, batch.tail)
 
     def optimizer(self) -> torch.optim.Optimizer:
         trainable = [parameter for parameter in self.parameters() if parameter.requires_grad]
@@ -146,7 +262,39 @@ class LinkPredictor(torch.nn.Module, ABC):
         twin = copy.copy(self)
         twin._modules = dict(self._modules)
         twin.graph = graph.evidence_only()
+        if self.teacher is not None and graph.entity_names != self.graph.entity_names:
+            twin.teacher, twin._guesser = None, [_Renumbered(self.teacher, graph)]
+        elif self._guesser:
+            twin._guesser = [_Renumbered(self._guesser[0], graph)]
         return twin
+
+    @classmethod
+    def _assembled(
+        cls, graph: KnowledgeGraph, layer: type | None, teacher: Any, options: dict[str, Any]
+    ) -> Self:
+        parts = {"layer": layer, "teacher": teacher}
+        given = {name: part for name, part in parts.items() if part is not None}
+        return cls.create(graph.evidence_only(), **given, **options)
+
+
+class _Renumbered(LinkPredictor):
+    """`model` in the ids of `graph`. It knows nothing about the entities that it lacks."""
+
+    def __init__(self, model: LinkPredictor, graph: KnowledgeGraph) -> None:
+        super().__init__(graph)
+        self.model, ids = model, model.graph.entity_ids()
+        self.its_id = graph.edge_index.new_tensor([ids.get(n, -1) for n in graph.entity_names])
+
+    def predict(self, head: Tensor, rel: Tensor, hide: Tensor | None = None) -> Tensor:
+        known, ids = self.its_id >= 0, self.its_id.clamp(min=0)
+        scores = self.model.predict(ids[head], rel).index_select(1, ids)
+        return scores.masked_fill_(~(known[head, None] & known), -torch.inf)
+
+    def shown_scores(self, score: Tensor) -> Tensor:
+        return self.model.shown_scores(score)
+
+    def beliefs(self, row: Tensor, score: Tensor, rows: int) -> tuple[Tensor, Tensor]:
+        return self.model.beliefs(row, score, rows)
 
 
 def sparse_scores(row: Tensor, entity: Tensor, score: Tensor, shape: tuple[int, int]) -> Tensor:

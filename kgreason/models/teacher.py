@@ -1,6 +1,9 @@
 """What a student needs from the black box that it imitates."""
 
+import inspect
 from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -10,6 +13,8 @@ from kgreason.data import FactIndex, KnowledgeGraph, Queries, TypeFilter
 from kgreason.models.base import LinkPredictor
 from kgreason.models.calibration import platt_scaling, ranking_sample
 
+DEFAULT_TEACHER = "complex"
+
 _ATOMS_AT_ONCE = 2**11
 
 
@@ -18,13 +23,20 @@ class Teacher(LinkPredictor):
 
     A subclass gives `score_all` and `embed_and_score`. This class rules out answers of
     the wrong type, and the query's own entity where its relation has no loop in the evidence.
+    A teacher that reads the facts when it scores adds the argument `hide` to both methods, and
+    gets it as in `predict`.
+
+    Attributes:
+        is_foreign: another library trained it, and saves it.
     """
+
+    is_foreign: ClassVar[bool] = False
 
     has_loops: Tensor
     calibration: Tensor
 
-    def __init__(self, graph: KnowledgeGraph) -> None:
-        super().__init__(graph)
+    def __init__(self, graph: KnowledgeGraph, **options: Any) -> None:
+        super().__init__(graph, **options)
         self.types = TypeFilter(graph)
         self.register_buffer("has_loops", graph.has_loops())
         self.register_buffer("calibration", torch.tensor([1.0, 0.0], device=graph.device))
@@ -45,12 +57,21 @@ class Teacher(LinkPredictor):
         return self.embed_and_score(head, rel, tail)[0]
 
     def predict(self, head: Tensor, rel: Tensor, hide: Tensor | None = None) -> Tensor:
-        scores = self.score_all(head, rel)
+        scores = _hiding(self.score_all, hide, head, rel)
         own = scores.gather(1, head[:, None]).masked_fill(~self.has_loops[rel, None], -torch.inf)
-        scores.scatter_(1, head[:, None], own)
+        # Autograd may need the scores as they were.
+        scores = (scores.clone() if scores.requires_grad else scores).scatter_(
+            1, head[:, None], own
+        )
         if self.types.active:
             scores.masked_fill_(~self.types.mask(rel), -torch.inf)
         return scores
+
+    def shown_scores(self, score: Tensor) -> Tensor:
+        return self.log_odds(score).sigmoid()
+
+    def beliefs(self, row: Tensor, score: Tensor, rows: int) -> tuple[Tensor, Tensor]:
+        return score, score
 
     @property
     def is_calibrated(self) -> bool:
@@ -60,26 +81,44 @@ class Teacher(LinkPredictor):
         """The calibrated log-odds of `scores`, of any shape."""
         return self.calibration[0] * scores + self.calibration[1]
 
-    def probability(self, head: Tensor, rel: Tensor, tail: Tensor) -> Tensor:
-        """The chance `[n]` that each `tail` is the missing answer of its query; all are `[n]`."""
-        chunks = zip(*(column.split(_ATOMS_AT_ONCE) for column in (head, rel, tail)), strict=True)
-        scores = torch.cat([self.embed_and_score(*chunk)[1] for chunk in chunks])
+    def probability(
+        self, head: Tensor, rel: Tensor, tail: Tensor, hide: Tensor | None = None
+    ) -> Tensor:
+        """The chance `[n]` that each `tail` is the missing answer of its query.
+
+        `head`, `rel` and `tail` are `[n]`, and `hide` is as in `predict`.
+        """
+        chunks = [column.split(_ATOMS_AT_ONCE) for column in (head, rel, tail)]
+        hidden = [None] * len(chunks[0]) if hide is None else hide.split(_ATOMS_AT_ONCE)
+        scores = torch.cat(
+            [
+                _hiding(self.embed_and_score, *chunk)[1]
+                for chunk in zip(hidden, *chunks, strict=True)
+            ]
+        )
         possible = ((head != tail) | self.has_loops[rel]) & self.types.allows(rel, tail)
         return self.log_odds(scores).sigmoid() * possible
 
     @torch.no_grad()
     def best_guesses(
-        self, head: Tensor, rel: Tensor, top: int, known: tuple[Tensor, Tensor]
+        self,
+        head: Tensor,
+        rel: Tensor,
+        top: int,
+        known: tuple[Tensor, Tensor],
+        hide: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """The entities and probabilities, both `[batch, top]`, of each query's best answers.
 
         Args:
             head, rel: `[batch]`.
             known: the rows and entities, both `[n]`, of answers to leave out.
+            hide: as in `predict`.
         """
         (row, entity), size, parts = known, memory.queries_at_once(self.graph.num_entities), []
         for start in range(0, len(head), size):
-            scores = self.predict(head[start : start + size], rel[start : start + size])
+            rows = slice(start, start + size)
+            scores = self.predict(head[rows], rel[rows], None if hide is None else hide[rows])
             here = (row >= start) & (row < start + size)
             scores[row[here] - start, entity[here]] = -torch.inf
             parts.append(scores.topk(min(top, self.graph.num_entities)))
@@ -92,7 +131,7 @@ class Teacher(LinkPredictor):
         samples, size = [], memory.queries_at_once(self.graph.num_entities)
         rows = torch.arange(len(held_out.head), device=self.device)
         for batch in map(held_out.select, rows.split(size)):
-            scores = self.predict(batch.head, batch.rel)
+            scores = self.predict(batch.head, batch.rel, batch.hidden)
             samples.append(
                 ranking_sample(scores, batch.tail, known.neighbors(batch.head, batch.rel))
             )
@@ -100,5 +139,12 @@ class Teacher(LinkPredictor):
 
 
 def teacher_of(model: LinkPredictor) -> Teacher | None:
-    """The teacher of a model with proofs, if it has one, or else the model itself."""
-    return model if isinstance(model, Teacher) else getattr(model, "teacher", None)
+    """The model's teacher or, if it has none and could be one, the model itself."""
+    return next((one for one in (model.teacher, model) if isinstance(one, Teacher)), None)
+
+
+def _hiding(method: Callable[..., Any], hide: Tensor | None, *arguments: Tensor) -> Any:
+    """Calls `method`, with `hide` if it asks for that."""
+    if "hide" in inspect.signature(method).parameters:
+        return method(*arguments, hide=hide)
+    return method(*arguments)

@@ -3,7 +3,7 @@
 from kgreason.pipeline.answers import Answer
 from kgreason.pipeline.findings import Finding, Suggestion, Suspect
 from kgreason.pipeline.fitting import fit, mine
-from kgreason.pipeline.reasoner import Reasoner, load
+from kgreason.pipeline.reasoner import Reasoner, editing, load
 from kgreason.pipeline.sources import open_graph
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Reasoner",
     "Suggestion",
     "Suspect",
+    "editing",
     "fit",
     "load",
     "mine",

@@ -10,7 +10,7 @@ from kgreason.data import FactIndex, Queries
 from kgreason.discovery import Calibration, Candidates, Curve, best_candidates, unproved_guesses
 from kgreason.display import Displayed
 from kgreason.logic import Proof
-from kgreason.models import LinkPredictor, Teacher
+from kgreason.models import LinkPredictor
 
 _Result = TypeVar("_Result")
 
@@ -76,7 +76,7 @@ class Answerer:
 
     @torch.no_grad()
     def __call__(
-        self, queries: Queries, *, top: int, proofs: int, fallback: Teacher | None = None
+        self, queries: Queries, *, top: int, proofs: int, fallback: LinkPredictor | None = None
     ) -> list[list[Answer]]:
         """Each query's best answers that are not in the evidence.
 
@@ -91,7 +91,7 @@ class Answerer:
             trees = self.explain(
                 queries.select(found.row)._replace(tail=found.entity), proofs * (not guessed)
             )
-            ids = found.row, found.entity, found.shown - int(guessed)
+            ids = found.row, found.entity, found.score - 1 if guessed else found.shown
             columns = *(column.tolist() for column in ids), chances, trees
             for row, entity, score, chance, its_proofs in zip(*columns, strict=True):
                 if len(answers[row]) < top:

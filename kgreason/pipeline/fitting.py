@@ -1,53 +1,51 @@
-"""The main job: a teacher, then a student over rules or a walker."""
+"""The main job: from a graph to a trained reasoner."""
 
 import logging
-from contextlib import nullcontext
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from kgreason.data import KnowledgeGraph, RuleBank, hold_out
-from kgreason.errors import InputError, unknown_name
+from kgreason.data import KnowledgeGraph, NamedTriple, hold_out
+from kgreason.discovery import Calibration
+from kgreason.errors import InputError
 from kgreason.io import ReadOptions
+from kgreason.io.atomic import check_writable
 from kgreason.io.text import StrPath
 from kgreason.logic import Rule
 from kgreason.mining import mine_rules
-from kgreason.models import LinkPredictor, Teacher
-from kgreason.models.additive import ADDITIVE
-from kgreason.models.kge import EMBEDDING_MODELS
-from kgreason.models.students import STUDENT_LAYERS
-from kgreason.models.walker import BENCHMARK_SETTINGS, VARIANTS, Reward
-from kgreason.nn import RuleConv
-from kgreason.pipeline.additions import check_keeps_additions
-from kgreason.pipeline.folder import check_destination
+from kgreason.models.registry import DEFAULT_MODELS, MODELS, Model, ModelSource, find_model
+from kgreason.pipeline import folder
 from kgreason.pipeline.reasoner import Reasoner
 from kgreason.pipeline.rule_sources import RuleSource, open_rules
+from kgreason.pipeline.run import Fitting
 from kgreason.pipeline.settings import Config, Settings, gather_settings, open_device
-from kgreason.pipeline.sources import (
-    DEMO,
-    GraphSource,
-    built_in_name,
-    open_graph,
+from kgreason.pipeline.sources import DEMO, GraphSource, built_in_name, is_reasoner, open_graph
+from kgreason.pipeline.stored import StoredFacts
+from kgreason.pipeline.teachers import (
+    NO_TEACHER,
+    TeacherChoice,
+    TeacherSource,
+    TrainedTeacher,
+    open_teacher,
 )
-from kgreason.pipeline.stages import Stages
-from kgreason.pipeline.teachers import TrainedTeacher, open_teacher
 from kgreason.training import Journal, join_processes
 from kgreason.utils import processes
 
 logger = logging.getLogger(__name__)
 
-NO_TEACHER = "none"
-
-_Model = str | type[RuleConv]
-
 
 def fit(
     graph: GraphSource = DEMO,
     *,
-    model: str | type[RuleConv] | None = None,
-    teacher: StrPath | Teacher | Reasoner | None = None,
+    model: ModelSource | None = None,
+    options: Mapping[str, Any] | None = None,
+    teacher: TeacherSource | None = None,
     rules: RuleSource | None = None,
-    reward: Reward | None = None,
+    reward: Callable[..., torch.Tensor] | None = None,
     preset: str | None = None,
     seed: int | None = None,
     device: str | torch.device | None = None,
@@ -55,6 +53,7 @@ def fit(
     reading: ReadOptions | None = None,
     out: StrPath | None = None,
     resume: bool = False,
+    force: bool = False,
     progress: bool = True,
 ) -> Reasoner:
     """Trains a reasoner. A graph with no validation facts is split first.
@@ -62,10 +61,10 @@ def fit(
     Args:
         graph: a benchmark's name, a file, a folder or a graph in memory; by default a generated
             family graph.
-        model: a model's name, or a `RuleConv` subclass to train as a student. The default is
-            "additive", or "g-rcbm" for rules of other shapes and for `student` settings.
-        teacher: an embedding model's name (by default "complex"), or one that is trained already:
-            a `Teacher`, a `Reasoner` or a saved reasoner's folder. "none" trains none.
+        model: a model's name, a `LinkPredictor` subclass, or the class of a layer.
+        options: the settings of that model, and of its layer.
+        teacher: an embedding model's name or class, or one that is trained already: a `Teacher`,
+            a `Reasoner` or a saved reasoner's folder. "none" trains none.
         rules: a rule file, a list of rules, "published" or "mined" (the usual default).
         reward: a walker's reward, in place of the binary or soft one.
         preset: a named group of settings, such as "paper".
@@ -73,58 +72,60 @@ def fit(
         reading: how to read `graph`, and files of labels and types.
         out: a folder for the checkpoints, the logs and then the saved reasoner.
         resume: go on from the checkpoints that the same call left in `out`.
+        force: replace a reasoner in `out` even if it is of another graph, or has added facts.
     """
     if out is not None:
-        check_destination(out)
+        check_writable(Path(out), out)
     elif resume:
         raise InputError("resume needs `out`, the folder with the checkpoints")
+    chosen = None if model is None else find_model(model)
+    tutor = open_teacher(teacher)
+    own = [one for one in (tutor, chosen) if isinstance(one, Model)]
     settings = gather_settings(
-        config,
-        model=model if isinstance(model, str) else None,
-        preset=preset,
-        seed=seed,
-        device=None if device is None else str(device),
+        config, own, options, preset=preset, seed=seed, device=device and str(device)
     )
-    chosen = _checked_model(settings.model if model is None else model)
+    chosen = chosen or (find_model(settings.model) if settings.model else None)
     target = join_processes(open_device(settings.device))
-    rules, teacher = settings.rules if rules is None else rules, teacher or settings.teacher
-    if reward is not None and chosen not in VARIANTS:
-        raise InputError("only a walker, such as sce, takes a reward")
-    if chosen in VARIANTS and rules is not None:
-        raise InputError(f"{chosen} is a walker: it takes no rules")
-    if chosen in EMBEDDING_MODELS and (
-        rules is not None or teacher not in (None, settings.teacher)
-    ):
-        raise InputError(f"{chosen} is an embedding model: it takes no teacher or rules")
-    tutor = None
-    if chosen in EMBEDDING_MODELS or teacher != NO_TEACHER:
-        tutor = open_teacher(str(chosen) if chosen in EMBEDDING_MODELS else teacher or "complex")
+    rules = settings.rules if rules is None else rules
+    given = {"teacher": None if tutor == NO_TEACHER else tutor, "rules": rules, "reward": reward}
+    candidates = _candidates(chosen, settings, [k for k, v in given.items() if v is not None])
+    if tutor is None and any("teacher" in one.cls.takes for one in candidates):
+        tutor = open_teacher(settings.teacher)
 
-    data = _split(open_graph(graph, reading).clone().to(target), tutor, settings.seed)
-    if out is not None:
-        check_keeps_additions(out, data)
-    # Rules come first: a fault in them should not wait for the teacher's training.
-    theory = bank = None
-    if chosen not in (*VARIANTS, *EMBEDDING_MODELS):
-        theory = open_rules(rules, graph, data, settings.distinct)
-        chosen, bank = _rule_model(chosen, theory, data, settings, tutor is not None)
-    if tutor is None and (chosen != ADDITIVE or settings.additive.get("teacher_share")):
-        raise InputError("only an additive student with no teacher_share can do without a teacher")
-    with nullcontext() if out is None else Journal(Path(out), resume=resume) as journal:
-        run = Stages(data, settings, journal, progress)
-        if chosen == ADDITIVE or tutor is None:
-            trained: LinkPredictor = run.additive(bank, tutor)
-        elif chosen in VARIANTS:
-            published = BENCHMARK_SETTINGS.get(built_in_name(graph) or "", {})
-            trained = run.walker(str(chosen), published, reward, tutor)
-        elif chosen in EMBEDDING_MODELS:
-            trained = run.teacher(tutor)
-        else:
-            layer = chosen if isinstance(chosen, type) else STUDENT_LAYERS[str(chosen)]
-            trained = run.student(theory, layer, tutor)
-        reasoner = run.reasoner(trained)
-        if out is not None and processes.rank() == 0:
-            reasoner.save(out)
+    with ExitStack() as stack:
+        writes = out is not None and processes.rank() == 0
+        if out is not None and writes and folder.has_manifest(out):  # It may be the graph too.
+            stack.enter_context(folder.locked(out))
+        data = _split(open_graph(graph, reading).clone().to(target), tutor, settings.seed)
+        facts = StoredFacts(data, added=_added_to(graph))
+        # Rules come first: a fault in them should not wait for the teacher's training.
+        theory = None
+        if any("rules" in one.cls.takes for one in candidates):
+            theory = open_rules(rules, graph, data, settings.distinct)
+        chosen = _first_to_take(theory, candidates, data)
+        own_options, journal = settings.options_of(chosen), None
+        if out is not None:
+            if writes:
+                stack.enter_context(folder.locked(out))
+            facts.replacing(out, force=force)
+            journal = stack.enter_context(Journal(Path(out), resume=resume))
+        run = Fitting(
+            model=chosen,
+            graph=data,
+            options=own_options,
+            settings=settings,
+            chosen_teacher=tutor,
+            rules=theory,
+            reward=reward,
+            benchmark=built_in_name(graph),
+            journal=journal,
+            progress=progress,
+        )
+        trained = run.build()
+        calibration = Calibration.fit(trained, data)
+        reasoner = Reasoner(facts, trained, run.history, run.teacher_history, calibration)
+        if out is not None and writes:
+            reasoner.save(out, force=force)
     return reasoner
 
 
@@ -143,43 +144,40 @@ def mine(
     return mine_rules(data, seed=settings.seed, **(settings.mining | given))
 
 
-def _checked_model(model: _Model | None) -> _Model | None:
-    if model is None or (isinstance(model, type) and issubclass(model, RuleConv)):
-        return model
-    if not isinstance(model, str):
-        given = model.__name__ if isinstance(model, type) else f"a {type(model).__name__} object"
-        raise InputError(f"`model` must be a name or a subclass of RuleConv, not {given}")
-    if model not in (names := [ADDITIVE, *STUDENT_LAYERS, *VARIANTS, *EMBEDDING_MODELS]):
-        raise unknown_name("model", model, names)
-    return model
+def _candidates(chosen: Model | None, settings: Settings, given: list[str]) -> list[Model]:
+    """The models that take what was `given`, best first: those with settings go before the rest."""
+    models = [MODELS[name] for name in DEFAULT_MODELS] if chosen is None else [chosen]
+    for argument in given:
+        if not (able := [model for model in models if argument in model.cls.takes]):
+            takers = ", ".join(name for name, m in MODELS.items() if argument in m.cls.takes)
+            raise InputError(f"{models[0].name} takes no {argument}; these models do: {takers}")
+        models = able
+    ordered = sorted(models, key=lambda model: not settings.sections.get(model.cls.section))
+    if (best := ordered[0]) != models[0]:
+        logger.info("training %s, since there are [%s] settings", best.name, best.cls.section)
+    return ordered
 
 
-def _rule_model(
-    model: _Model | None,
-    theory: list[Rule] | None,
-    graph: KnowledgeGraph,
-    settings: Settings,
-    has_teacher: bool,
-) -> tuple[_Model, RuleBank | None]:
-    """The student to train and, if it is additive and `theory` is given, that as a bank."""
-    if model is None and settings.student and not settings.additive:
-        logger.info("training a g-rcbm, since there are [student] settings")
-        model = "g-rcbm"
-    if model not in (None, ADDITIVE) or theory is None:
-        return model or ADDITIVE, None
-    bank, others = RuleBank.from_rules(theory, graph)
-    if not others:
-        return ADDITIVE, bank
-    fault = f"the additive student cannot count {len(others)} of the rules, such as {others[0]}"
-    if model == ADDITIVE or not has_teacher:
-        raise InputError(f"{fault} Its chains need distinct variables; a g-rcbm takes any rule")
-    logger.info("training a g-rcbm, since %s", fault)
-    return "g-rcbm", None
+def _first_to_take(rules: list[Rule] | None, models: list[Model], graph: KnowledgeGraph) -> Model:
+    if rules is None:
+        return models[0]
+    objection = None
+    for model in (model for model in models if "rules" in model.cls.takes):
+        if (own := model.cls.objection(graph, rules)) is None:
+            if objection:
+                logger.info("training %s, since %s", model.name, objection)
+            return model
+        objection = own
+    raise InputError(objection)
 
 
-def _split(
-    graph: KnowledgeGraph, teacher: str | TrainedTeacher | None, seed: int
-) -> KnowledgeGraph:
+def _added_to(source: GraphSource) -> frozenset[NamedTriple]:
+    """The added facts, if `source` is a saved reasoner."""
+    is_saved = isinstance(source, str | PathLike) and not built_in_name(source)
+    return StoredFacts.read(source).added if is_saved and is_reasoner(source) else frozenset()
+
+
+def _split(graph: KnowledgeGraph, teacher: TeacherChoice, seed: int) -> KnowledgeGraph:
     if graph.num_edges == 0:
         raise InputError("the graph has no facts")
     if len(graph.valid_triples) == 0 and not graph.borrowed_splits:

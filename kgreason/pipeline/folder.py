@@ -1,85 +1,118 @@
 """The folder of a saved reasoner: checksummed parts, and a manifest that is replaced last.
 
 A part's file is named after its content, so a new save never overwrites the earlier model.
+Writers take a lock. Readers need none, and so a folder may be read-only.
 """
 
 import hashlib
 import json
+import logging
 import os
 import re
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock, Timeout
 
 from kgreason.errors import InputError
 from kgreason.io.atomic import check_writable, replace_file
 from kgreason.io.text import StrPath
+from kgreason.pipeline.migrations import MIGRATIONS
+from kgreason.pipeline.serial import naming
+
+logger = logging.getLogger(__name__)
 
 FORMAT = "kgreason-reasoner"
-VERSION = 1
+VERSION = 2
 MANIFEST = "reasoner.json"
+LOCK = ".reasoner.lock"
 
 _PART = re.compile(r"[a-z]+\.(json|safetensors)")
 _DIGEST = re.compile(r"[0-9a-f]{64}")
+_MODEL_PARTS = ("model.json", "rules.json", "history.json", "weights.safetensors")
+_SECONDS_TO_WAIT = 30
 
 
-def check_destination(path: StrPath) -> None:
-    """Raises `InputError` unless a reasoner can be saved in `path` without harming anything."""
-    folder = Path(path)
+class Manifest(NamedTuple):
+    """The version of the format, and the SHA-256 of each part."""
+
+    version: int
+    digests: dict[str, str]
+
+
+@contextmanager
+def locked(path: StrPath) -> Iterator[None]:
+    """Keeps all other processes and threads from changing the folder, which it makes. It nests."""
+    folder = Path(os.path.realpath(path))
     check_writable(folder, path)
-    if os.path.lexists(folder / MANIFEST):
+    lock = FileLock(folder / LOCK, is_singleton=True)
+    with ExitStack() as stack:
         try:
-            _read_manifest(folder)
-        except InputError as error:
+            folder.mkdir(parents=True, exist_ok=True)
+            try:
+                stack.enter_context(lock.acquire(timeout=0))
+            except Timeout:
+                logger.info("waiting for another command that is changing %s", path)
+                stack.enter_context(lock.acquire(timeout=_SECONDS_TO_WAIT))
+        except Timeout:
             raise InputError(
-                f"{error}; it will not be overwritten: move it, or save elsewhere"
+                f"{path} is being changed by another command, such as a fit; "
+                "nothing was done, so try again when that has ended"
             ) from None
+        except OSError as error:
+            raise InputError(f"{path}: cannot be locked: {error.strerror}") from error
+        yield
 
 
-def write(path: StrPath, parts: Mapping[str, bytes]) -> None:
-    """Saves `parts`, by names such as "rules.json", then removes those of the earlier save."""
-    check_destination(path)
+def write(path: StrPath, parts: Mapping[str, bytes]) -> Manifest:
+    """Saves `parts`, by names such as "model.json", then removes those of the earlier save."""
     folder = Path(path)
-    earlier = _parts_in(folder)
     digests = {part: hashlib.sha256(content).hexdigest() for part, content in parts.items()}
     manifest = {"format": FORMAT, "version": VERSION, "parts": digests}
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for part, content in parts.items():
-            replace_file(_file(folder, part, digests[part]), content)
-        replace_file(folder / MANIFEST, json.dumps(manifest, indent=2).encode() + b"\n")
-    except OSError as error:
-        raise InputError(f"{path}: cannot be saved: {error.strerror}") from error
-    finally:  # However this ended, the manifest says which parts are in use.
-        current = _parts_in(folder)
-        _remove(folder, earlier, keep=current)
-        _remove(folder, digests, keep=current)
-
-
-def read(path: StrPath) -> dict[str, bytes]:
-    """The parts that `write` saved, each checked against its checksum."""
-    folder = Path(path)
-    if not os.path.isfile(folder / MANIFEST):
-        cause = f"it has no {MANIFEST}" if os.path.isdir(folder) else "there is no such folder"
-        raise InputError(f"{path} is not a saved reasoner: {cause}")
-    parts = {}
-    for part, digest in _read_manifest(folder).items():
-        file = _file(folder, part, digest)
+    with locked(path):
+        earlier = _parts_in(folder)
         try:
-            parts[part] = file.read_bytes()
+            for part, content in parts.items():
+                replace_file(_file(folder, part, digests[part]), content)
+            replace_file(folder / MANIFEST, json.dumps(manifest, indent=2).encode() + b"\n")
         except OSError as error:
-            raise InputError(f"{file}: the model is damaged: {error.strerror}") from error
-        if hashlib.sha256(parts[part]).hexdigest() != digest:
-            raise InputError(f"{file}: the model is damaged: this file was cut or changed")
-    return parts
+            raise InputError(f"{path}: cannot be saved: {error.strerror}") from error
+        finally:  # However this ended, the manifest says which parts are in use.
+            current = _parts_in(folder)
+            _remove(folder, earlier, keep=current)
+            _remove(folder, digests, keep=current)
+    return Manifest(VERSION, digests)
 
 
-def _parts_in(folder: Path) -> dict[str, str]:
-    return _read_manifest(folder) if os.path.exists(folder / MANIFEST) else {}
+def read(path: StrPath, *, model: bool = True) -> tuple[dict[str, bytes], Manifest]:
+    """One save's parts, checked and in the present format; without `model`, the facts alone."""
+    folder = Path(path)
+    while True:
+        manifest = read_manifest(path)
+        wanted = {p: d for p, d in manifest.digests.items() if model or p not in _MODEL_PARTS}
+        try:
+            parts = {part: _read_part(folder, part, digest) for part, digest in wanted.items()}
+            break
+        except InputError:
+            if read_manifest(path) == manifest:  # Or else a save has just removed that part.
+                raise
+    with naming(path):
+        for version in range(manifest.version, VERSION):
+            MIGRATIONS[version](parts)
+    return parts, manifest
 
 
-def _read_manifest(folder: Path) -> dict[str, str]:
-    file = folder / MANIFEST
+def has_manifest(path: StrPath) -> bool:
+    return os.path.lexists(Path(path, MANIFEST))
+
+
+def read_manifest(path: StrPath) -> Manifest:
+    file = Path(path, MANIFEST)
+    if not has_manifest(path):
+        cause = f"it has no {MANIFEST}" if os.path.isdir(path) else "there is no such folder"
+        raise InputError(f"{path} is not a saved reasoner: {cause}")
     try:
         manifest = json.loads(file.read_bytes())
     except OSError as error:
@@ -89,12 +122,30 @@ def _read_manifest(folder: Path) -> dict[str, str]:
     match manifest:
         case {"format": name, "version": int(version)} if name == FORMAT and version > VERSION:
             raise InputError(f"{file}: format version {version} needs a newer kgreason")
-        case {"format": name, "version": version, "parts": dict(parts)} if (name, version) == (
-            FORMAT,
-            VERSION,
-        ) and all(_PART.fullmatch(p) and _DIGEST.fullmatch(str(d)) for p, d in parts.items()):
-            return {part: str(digest) for part, digest in parts.items()}
+        case {"format": name, "version": int(version), "parts": dict(parts)} if (
+            name == FORMAT
+            and version >= 1
+            and all(_PART.fullmatch(p) and _DIGEST.fullmatch(str(d)) for p, d in parts.items())
+        ):
+            return Manifest(version, parts)
     raise InputError(f"{file}: this is damaged, or not the manifest of a reasoner")
+
+
+def _read_part(folder: Path, part: str, digest: str) -> bytes:
+    file = _file(folder, part, digest)
+    try:
+        content = file.read_bytes()
+    except OSError as error:
+        raise InputError(f"{file}: the model is damaged: {error.strerror}") from error
+    if hashlib.sha256(content).hexdigest() != digest:
+        raise InputError(f"{file}: the model is damaged: this file was cut or changed")
+    return content
+
+
+def _parts_in(folder: Path) -> dict[str, str]:
+    with suppress(InputError):
+        return read_manifest(folder).digests
+    return {}
 
 
 def _file(folder: Path, part: str, digest: str) -> Path:

@@ -1,10 +1,14 @@
 """A trained model with its names and its evidence."""
 
+import json
 import logging
+import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 
@@ -21,21 +25,20 @@ from kgreason.evaluation import (
     PathScorer,
 )
 from kgreason.io import NamedQuery, ReadOptions, read_triples
+from kgreason.io.atomic import FORCE_HINT
 from kgreason.io.text import StrPath
 from kgreason.logic import Atom, Proof, Rule
 from kgreason.models import LinkPredictor, Teacher
-from kgreason.models.additive import AdditiveStudent
-from kgreason.models.students import Student
+from kgreason.models.registry import ModelSource, model_of
 from kgreason.models.teacher import teacher_of
-from kgreason.models.walker import Walker
-from kgreason.nn import RuleConv
 from kgreason.pipeline import findings, folder, serial
 from kgreason.pipeline.additions import with_additions
 from kgreason.pipeline.answers import Answer, Answerer, Results
+from kgreason.pipeline.held_out import EvaluationSet
 from kgreason.pipeline.other_graph import in_terms_of
 from kgreason.pipeline.settings import open_device
 from kgreason.pipeline.sources import GraphSource, open_graph
-from kgreason.pipeline.trial import Trial
+from kgreason.pipeline.stored import StoredFacts
 from kgreason.pipeline.vocabulary import Vocabulary
 from kgreason.training import Epoch, join_processes
 
@@ -63,26 +66,30 @@ class Reasoner:
 
     def __init__(
         self,
-        graph: KnowledgeGraph,
+        graph: KnowledgeGraph | StoredFacts,
         model: LinkPredictor,
         history: Sequence[Epoch] = (),
         teacher_history: Sequence[Epoch] = (),
         calibration: Calibration | None = None,
-        evidence: KnowledgeGraph | None = None,
     ) -> None:
-        self.graph, self.model, self.calibration = graph, model.eval(), calibration
+        self._facts = graph if isinstance(graph, StoredFacts) else StoredFacts(graph)
+        self.graph, self.evidence = self._facts.graph, self._facts.evidence
+        self.model, self.calibration = model.eval(), calibration
         self.history, self.teacher_history = list(history), list(teacher_history)
-        self._has_grown = evidence is not None
-        self.evidence = graph.with_borrowed_facts() if evidence is None else evidence
-        self._trained = self.model, graph
+        self._trained = self.model, self.graph
+        # Each folder that this was loaded from or saved in, as it was then.
+        self._seen: dict[str, folder.Manifest] = {}
+        # The name of a teacher that could not be loaded, and the parts that still hold it.
+        self._absent_teacher: str | None = None
+        self._model_parts: dict[str, bytes] = {}
 
     @property
     def name(self) -> str:
-        return serial.model_name(self.model)
+        return model_of(self.model).name
 
     @property
     def teacher(self) -> Teacher | None:
-        """A student's or a walker's teacher, or the model itself if it is an embedding model."""
+        """The model's teacher, or the model itself if it is an embedding model."""
         return teacher_of(self.model)
 
     @property
@@ -132,13 +139,10 @@ class Reasoner:
     ) -> Iterator[list[Answer] | InputError]:
         """One result for each of `queries`, in order: its answers, or why it cannot be asked."""
         _check_counts(top, proofs)
-        teacher = teacher_of(self._answerer.model) if fallback else None
-        if fallback and teacher is None:
-            raise InputError(
-                "there is no teacher to fall back on: none was trained or saved, "
-                "or it lacks these entities"
-            )
-        teacher = teacher if self.model.gives_proofs else None
+        guesser = self._answerer.model.guesser if fallback else None
+        if fallback and guesser is None and self.model.gives_proofs:
+            cause = self._absent_teacher and f"pass {self._absent_teacher} to kgreason.load"
+            raise InputError(f"there is no teacher to fall back on: {cause or 'none was trained'}")
         dense = fallback or not self.model.gives_proofs
         size = min(
             _QUERIES_AT_ONCE, memory.queries_at_once(self.evidence.num_entities, dense=dense)
@@ -149,7 +153,7 @@ class Reasoner:
             found: Iterator[list[Answer]] = iter(())
             if rows:
                 batch = Queries(*self.graph.edge_index.new_tensor(rows).T.contiguous())
-                found = iter(self._answerer(batch, top=top, proofs=proofs, fallback=teacher))
+                found = iter(self._answerer(batch, top=top, proofs=proofs, fallback=guesser))
             yield from (
                 next(found) if isinstance(ids, tuple) else ids or Results() for ids in encoded
             )
@@ -211,7 +215,8 @@ class Reasoner:
             logger.warning(
                 "%s learns nothing from added facts; it only stops listing them", self.name
             )
-        self.evidence, self._has_grown = grown, True
+        added = self._facts.added.union(grown.named(grown.triples[before.num_edges :]))
+        self.evidence, self._facts = grown, replace(self._facts, grown=grown, added=added)
         for stale in ("_answerer", "_vocabulary"):
             vars(self).pop(stale, None)
         return grown.num_edges - before.num_edges
@@ -229,7 +234,7 @@ class Reasoner:
         The default split is the test facts or, if there are none, the validation facts.
         `relations` keeps only the facts of "1-to-1" or of "1-to-n" relations.
         """
-        return self._trial(facts, split, relations).metrics(tail_only=tail_only)
+        return self._to_score(facts, split, relations).metrics(tail_only=tail_only)
 
     def reliability(
         self,
@@ -241,8 +246,8 @@ class Reasoner:
         """How well the probabilities of first answers hold, on the queries of `evaluate`."""
         if self.calibration is None:
             raise InputError("this reasoner has no probabilities: it had no validation facts")
-        trial = self._trial(facts, split, relations)
-        return reliability(trial.model, self.calibration.answers, trial.graph, trial.triples)
+        asked = self._to_score(facts, split, relations)
+        return reliability(asked.model, self.calibration.answers, asked.graph, asked.triples)
 
     def interpretability(
         self,
@@ -256,7 +261,7 @@ class Reasoner:
 
         The default `scorer` is the precision of a proof's rule on all held-out facts.
         """
-        return self._trial(facts, split, relations).interpretability(scorer)
+        return self._to_score(facts, split, relations).interpretability(scorer)
 
     def faithfulness(
         self,
@@ -267,13 +272,11 @@ class Reasoner:
         sample: int = FAITHFULNESS_FACTS,
     ) -> Faithfulness:
         """Whether the proofs are the real reasons, on a `sample` of the facts of `evaluate`."""
-        return self._trial(facts, split, relations).faithfulness(sample)
+        return self._to_score(facts, split, relations).faithfulness(sample)
 
     def score_path(self, fact: NamedTriple, path: Sequence[NamedTriple]) -> Proof:
         """A walker's proof of `fact` by the facts `path`, in order from the end that is known."""
         model, index = self._answerer.model, self._answerer.index
-        if not isinstance(model, Walker):
-            raise InputError(f"{self.name} is not a walker: it cannot score a path")
         atoms: list[Atom] = []
         for triple in (fact, *path):
             if isinstance(ids := self._encode(triple), InputError):
@@ -287,11 +290,12 @@ class Reasoner:
         return model.score_path(Proof(atoms[0], "path", 0.0, children=steps))
 
     def rules(self, relation: str | None = None) -> list[tuple[Rule, dict[str, float]]]:
-        """Each rule of a student, or those that prove `relation`, with what it learned of each."""
+        """The rules, or those for `relation`, most trusted first, with what was learned of each."""
         number = None if relation is None else self._vocabulary.relation_id(relation)
-        if not isinstance(self.model, AdditiveStudent | Student):
-            raise InputError(f"{self.name} is not a student: it has no rules")
-        return self.model.learned(number)
+        listed = self.model.learned(number)
+        return sorted(
+            listed, key=lambda own: (sum(own[1].values()), own[0].weight or 0), reverse=True
+        )
 
     def with_graph(self, source: GraphSource, reading: ReadOptions | None = None) -> "Reasoner":
         """The same weights, with the facts of another graph in place of the evidence."""
@@ -302,18 +306,37 @@ class Reasoner:
         moved._trained = self._trained
         return moved
 
-    def save(self, path: StrPath) -> None:
-        """Writes to the folder `path`, atomically. Other files there are left alone."""
+    def save(self, path: StrPath, *, force: bool = False) -> None:
+        """Writes to the folder `path`, whole or not at all. Other files there are left alone.
+
+        Args:
+            force: replace a reasoner of another graph, one with added facts that this one lacks,
+                or one that has changed since this one was loaded.
+        """
         if self.trained_on is not self.graph:  # The folder could not say what it was trained on.
             raise InputError("save the reasoner before `with_graph`, and call that after loading")
-        record = self.history, self.teacher_history, self.calibration
-        grown = self.evidence if self._has_grown else None
-        folder.write(path, serial.dump(serial.Saved(self.graph, self.model, *record, grown)))
+        training = {
+            "history": self.history,
+            "teacher_history": self.teacher_history,
+            "calibration": self.calibration and self.calibration.model_dump(),
+        }
+        parts = {"history.json": serial.as_json(training)}
+        parts |= self._model_parts or serial.dump_model(self.model)
+        place = os.path.realpath(path)
+        with folder.locked(path):
+            facts = self._facts.replacing(path, force=force)
+            is_known = not force and place in self._seen and folder.has_manifest(path)
+            if is_known and folder.read_manifest(path) != self._seen[place]:
+                raise InputError(
+                    f"{path} has changed since this reasoner was loaded or saved; load it again "
+                    f"and repeat the change, {FORCE_HINT}"
+                )
+            self._seen[place] = folder.write(path, parts | facts.dump())
 
     @cached_property
     def _answerer(self) -> Answerer:
         model = self.model
-        if self.graph.borrowed_splits or self._has_grown:
+        if self.graph.borrowed_splits or self._facts.grown is not None:
             model = model.with_evidence(self.evidence).eval()
         return Answerer(model, FactIndex.from_graph(self.evidence), self.calibration, self.labels)
 
@@ -331,23 +354,25 @@ class Reasoner:
         if new and not self.model.inductive:
             raise InputError(
                 f"this {self.name} has no embedding for {len(new)} new entities, such as "
-                f"{new[0]!r}; fit it again on all the facts, or fit an additive student"
+                f"{new[0]!r}; fit it again on all the facts, or fit the default model"
             )
 
-    def _trial(self, facts: Facts | None, split: str | None, relations: str | None) -> Trial:
+    def _to_score(
+        self, facts: Facts | None, split: str | None, relations: str | None
+    ) -> EvaluationSet:
         split = split or ("test" if len(self.graph.test_triples) else "valid")
         if facts is not None:
             named = read_triples(facts) if isinstance(facts, str | PathLike) else facts
-            trial = Trial.of_facts(
+            asked = EvaluationSet.of_facts(
                 self._answerer.model, self.evidence, self._vocabulary.by_name(named)
             )
         elif split in self.graph.borrowed_splits:  # They are evidence, but not for their own test.
-            trial = Trial.of_split(self.model, self.graph, split)
+            asked = EvaluationSet.of_split(self.model, self.graph, split)
         else:
-            trial = Trial.of_split(self._answerer.model, self.evidence, split)
+            asked = EvaluationSet.of_split(self._answerer.model, self.evidence, split)
         if self.trained_on is not self.graph:
-            trial = trial.without_facts_of(self.trained_on)
-        return trial if relations is None else trial.of_cardinality(relations.lower())
+            asked = asked.without_facts_of(self.trained_on)
+        return asked if relations is None else asked.of_cardinality(relations.lower())
 
 
 def _check_counts(top: int, proofs: int) -> None:
@@ -361,15 +386,45 @@ def load(
     path: StrPath,
     *,
     device: str | torch.device = "cpu",
-    layer: type[RuleConv] | None = None,
-    teacher: Teacher | None = None,
+    model: ModelSource | None = None,
+    layer: type[torch.nn.Module] | None = None,
+    teacher: Teacher | type[Teacher] | None = None,
 ) -> Reasoner:
     """Opens a saved reasoner. A folder holds no code, so classes of your own are passed in.
 
     Args:
-        layer: the student's layer, if it is not one of the package's.
-        teacher: the student's teacher, if it was an adapter and the student reads or assumes
-            anything from it.
+        model: the class that `fit` was given, if it is not one of the package's.
+        layer: the class of the model's layer, where `model` does not say it.
+        teacher: the teacher's class if it is your own, or the adapter of another library's model.
+            A model that only learned from it answers without.
     """
     target = join_processes(open_device(device))
-    return Reasoner(*serial.restore(folder.read(path), str(path), target, layer, teacher))
+    parts, manifest = folder.read(path)
+    with serial.naming(path):
+        facts, training = StoredFacts.restore(parts, target), json.loads(parts["history.json"])
+        restored, absent = serial.restore_model(parts, facts.graph, model, layer, teacher)
+        reasoner = Reasoner(
+            facts,
+            restored,
+            [Epoch(*epoch) for epoch in training["history"]],
+            [Epoch(*epoch) for epoch in training["teacher_history"]],
+            training["calibration"] and Calibration.checked(training["calibration"]),
+        )
+    reasoner._seen[os.path.realpath(path)] = manifest
+    if absent:
+        reasoner._absent_teacher = absent
+        reasoner._model_parts = {name: parts[name] for name in serial.MODEL_PARTS}
+    return reasoner
+
+
+@contextmanager
+def editing(path: StrPath, **arguments: Any) -> Iterator[Reasoner]:
+    """Loads a reasoner, and saves it at the end of the block. Other writers wait meanwhile.
+
+    Args:
+        arguments: those of `load`.
+    """
+    folder.read_manifest(path)  # A mistyped name must not make a folder.
+    with folder.locked(path):
+        yield (reasoner := load(path, **arguments))
+        reasoner.save(path)

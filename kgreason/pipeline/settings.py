@@ -1,7 +1,7 @@
 """Everything that `fit` can be told, from a preset, a file and its arguments."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -10,38 +10,14 @@ from pydantic import Field
 from kgreason.errors import InputError, unknown_name
 from kgreason.io.text import StrPath, read_text
 from kgreason.mining import MiningOptions
-from kgreason.models.additive import AdditiveOptions
-from kgreason.models.kge import EmbeddingOptions
-from kgreason.models.students import StudentOptions
-from kgreason.models.walker import WalkerOptions
-from kgreason.utils import Options
+from kgreason.models import LinkPredictor
+from kgreason.models.registry import MODELS, PRESETS, Model
+from kgreason.utils import Options, keywords_of
 
 Config = StrPath | Mapping[str, Any]
 
-_PAPER_TEACHER = {
-    "dim": 100,
-    "objective": "logistic",
-    "negatives": 2,
-    "regularization": 0.0,
-    "relation_prediction": 0.0,
-    "optimizer": "adam",
-    "learning_rate": 0.01,
-}
-_PAPER_STUDENT = {"hops": 2, "assume": 3, "update_embeddings": True}
-
-PRESETS: dict[str, dict[str, Any]] = {
-    "paper": {"embedding": _PAPER_TEACHER, "student": _PAPER_STUDENT},
-    "paper-teacher": {"embedding": _PAPER_TEACHER},
-    "paper-student": {"student": _PAPER_STUDENT},
-}
-
-_SECTIONS: dict[str, type[Options]] = {
-    "embedding": EmbeddingOptions,
-    "mining": MiningOptions,
-    "student": StudentOptions,
-    "additive": AdditiveOptions,
-    "walker": WalkerOptions,
-}
+# The section that serves whichever model is fitted.
+_OWN = LinkPredictor.section
 
 
 class Settings(Options):
@@ -53,6 +29,7 @@ class Settings(Options):
         rules: a rule file, "published" or "mined"; None leaves the choice to the graph.
         distinct: whether the variables of given rules bind distinct entities; None keeps what
             each rule says.
+        sections: the models' sections, by name.
     """
 
     model: str | None = None
@@ -62,25 +39,43 @@ class Settings(Options):
     preset: str | None = None
     seed: int = Field(0, ge=0, lt=2**32)
     device: str = "cpu"
-    embedding: dict[str, Any] = Field(default_factory=dict)
     mining: dict[str, Any] = Field(default_factory=dict)
-    student: dict[str, Any] = Field(default_factory=dict)
-    additive: dict[str, Any] = Field(default_factory=dict)
-    walker: dict[str, Any] = Field(default_factory=dict)
+    sections: dict[str, dict[str, Any]] = Field(default_factory=dict)
+
+    def section_of(self, model: Model) -> dict[str, Any]:
+        return self.sections.get(model.cls.section, {}) | model.options
+
+    def options_of(self, model: Model) -> dict[str, Any]:
+        """The settings of the model that `fit` was asked for, which has `[options]` too."""
+        options = self.section_of(model) | self.sections.get(_OWN, {}) | model.options
+        _schema(model).checked(options)
+        return options
 
 
-def gather_settings(config: Config | None, **arguments: Any) -> Settings:
-    """Arguments that are not None win over `config`, which wins over its preset."""
+def gather_settings(
+    config: Config | None,
+    own: Sequence[Model] = (),
+    options: Mapping[str, Any] | None = None,
+    **arguments: Any,
+) -> Settings:
+    """Arguments that are not None win over `config`, which wins over its preset.
+
+    Args:
+        own: models that may not be registered, and whose sections `config` may have.
+        options: they join the section `[options]`.
+    """
     given = {name: value for name, value in arguments.items() if value is not None}
-    settings = Settings.checked(_checked_config(config or {}) | given)
-    if settings.preset is None:
-        return settings
-    if settings.preset not in PRESETS:
-        raise unknown_name("preset", settings.preset, PRESETS)
-    preset = PRESETS[settings.preset]
-    return settings.model_copy(
-        update={name: values | getattr(settings, name) for name, values in preset.items()}
-    )
+    settings = Settings.checked(dict(_checked_config(config or {}, own)) | given)
+    if settings.preset not in (None, *PRESETS):
+        raise unknown_name("preset", str(settings.preset), PRESETS)
+    sections: dict[str, dict[str, Any]] = {}
+    for source in (
+        PRESETS.get(settings.preset or "", {}),
+        settings.sections,
+        {_OWN: options or {}},
+    ):
+        sections |= {name: {**sections.get(name, {}), **values} for name, values in source.items()}
+    return settings.model_copy(update={"sections": sections})
 
 
 def open_device(name: str | torch.device) -> torch.device:
@@ -96,19 +91,32 @@ def open_device(name: str | torch.device) -> torch.device:
     return device
 
 
-def _checked_config(config: Config) -> dict[str, Any]:
-    if isinstance(config, Mapping):
-        settings = Settings.checked(config)
-        for name, options in _SECTIONS.items():
-            try:
-                options.checked(getattr(settings, name))
-            except InputError as error:
-                raise InputError(f"in [{name}], {error}") from None
-        return dict(config)
-    text = read_text(config)
-    try:
-        return _checked_config(tomllib.loads(text))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{config}: this is not valid TOML: {error}") from None
-    except InputError as error:
-        raise InputError(f"{config}: {error}") from None
+def _schema(model: Model) -> type[Options]:
+    cls = model.cls
+    return cls.Options.extended(cls.layer_keywords(model.layer) | keywords_of(cls, LinkPredictor))
+
+
+def _checked_config(config: Config, own: Sequence[Model]) -> Settings:
+    if not isinstance(config, Mapping):
+        text = read_text(config)
+        try:
+            return _checked_config(tomllib.loads(text), own)
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{config}: this is not valid TOML: {error}") from None
+        except InputError as error:
+            raise InputError(f"{config}: {error}") from None
+    named = [model for name, model in MODELS.items() if name == config.get("model")]
+    models = {model.cls.section: model for model in (*reversed(MODELS.values()), *named, *own)}
+    known = [*Settings.model_fields.keys() - {"sections"}, *models, _OWN]
+    if strange := [name for name in config if name not in known]:
+        raise unknown_name("setting", str(strange[0]), sorted(known))
+    sections = {name: config[name] for name in (*models, _OWN) if name in config}
+    top = {name: value for name, value in config.items() if name not in sections}
+    settings = Settings.checked(top | {"sections": sections})
+    schemas = {name: _schema(model) for name, model in models.items()} | {"mining": MiningOptions}
+    for name in (name for name in config if name in schemas and name != _OWN):
+        try:
+            schemas[name].checked(config[name])
+        except InputError as error:
+            raise InputError(f"in [{name}], {error}") from None
+    return settings

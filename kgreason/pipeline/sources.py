@@ -16,7 +16,8 @@ from kgreason.io import ReadOptions, convert_graph, read_graph
 from kgreason.io.annotations import annotate
 from kgreason.io.graphs import report_unused
 from kgreason.io.text import StrPath
-from kgreason.pipeline import folder, serial
+from kgreason.pipeline import folder
+from kgreason.pipeline.stored import StoredFacts
 
 logger = logging.getLogger(__name__)
 
@@ -34,9 +35,8 @@ def open_graph(source: GraphSource, options: ReadOptions | None = None) -> Knowl
     options = options or ReadOptions()
     if name := built_in_name(source):
         source = generate_family().graph if name == DEMO else load_benchmark(name)
-    elif isinstance(source, str | os.PathLike) and _is_reasoner(Path(source)):
-        trained, grown = serial.graphs(folder.read(source))
-        source = trained.with_borrowed_facts() if grown is None else grown
+    elif isinstance(source, str | os.PathLike) and is_reasoner(source):
+        source = StoredFacts.read(source).evidence
     elif isinstance(source, Dataset):
         if len(source) != 1:
             raise InputError(f"the dataset has {len(source)} graphs; give one of them")
@@ -68,5 +68,5 @@ def _has_splits(path: Path) -> bool:
     return any(path.glob("[Tt][Rr][Aa][Ii][Nn]*"))
 
 
-def _is_reasoner(path: Path) -> bool:
-    return os.path.isfile(path / folder.MANIFEST) and not _has_splits(path)
+def is_reasoner(path: StrPath) -> bool:
+    return folder.has_manifest(path) and not _has_splits(Path(path))

@@ -10,10 +10,12 @@ from kgreason.data import KnowledgeGraph, hold_out
 from kgreason.errors import InputError, unknown_name
 from kgreason.io.text import StrPath
 from kgreason.models import Teacher
-from kgreason.models.kge import EMBEDDING_MODELS
+from kgreason.models.registry import MODELS, Model, find_model
 from kgreason.pipeline import folder, serial
 from kgreason.pipeline.reasoner import Reasoner
 from kgreason.training import calibrate
+
+NO_TEACHER = "none"
 
 
 @dataclass(frozen=True)
@@ -52,19 +54,29 @@ class TrainedTeacher:
         return theirs.clone().to(ours.device)
 
 
-def open_teacher(source: StrPath | Teacher | Reasoner) -> str | TrainedTeacher:
-    """The name of an embedding model that is still to be trained, or else the trained teacher."""
-    if isinstance(source, str) and source in EMBEDDING_MODELS:
-        return source
+TeacherSource = StrPath | type[Teacher] | Teacher | Reasoner
+# A model that is still to be trained, a trained one, `NO_TEACHER`, or None for the default.
+TeacherChoice = Model | TrainedTeacher | str | None
+
+
+def open_teacher(source: TeacherSource | None) -> TeacherChoice:
+    names = [name for name, model in MODELS.items() if issubclass(model.cls, Teacher)]
+    if source is None or source == NO_TEACHER:
+        return source and NO_TEACHER
+    if source in names or (isinstance(source, type) and issubclass(source, Teacher)):
+        return find_model(source)  # type: ignore[arg-type]
     if isinstance(source, str | os.PathLike):
         if not os.path.exists(source):
-            raise unknown_name("teacher or folder", str(source), EMBEDDING_MODELS)
-        parts, cpu = folder.read(source), torch.device("cpu")
-        source = Reasoner(*serial.restore(parts, str(source), cpu, None, None, teacher_only=True))
+            raise unknown_name("teacher or folder", str(source), names)
+        parts, _ = folder.read(source)
+        with serial.naming(source):
+            graph = serial.restore_graph("graph", parts)
+            source = Reasoner(graph, serial.restore_teacher(parts, graph))
     if isinstance(source, Teacher):
         return TrainedTeacher(source, source.graph)
     if not isinstance(source, Reasoner):
-        raise InputError(f"a {type(source).__name__} is no teacher; wrap it in an adapter")
+        given = source.__name__ if isinstance(source, type) else type(source).__name__
+        raise InputError(f"a {given} is no teacher; subclass Teacher, or wrap it in an adapter")
     if source.teacher is None:
-        raise InputError("that reasoner has no teacher")
+        raise InputError("that reasoner has no teacher, or was saved without its teacher")
     return TrainedTeacher(source.teacher, source.trained_on)

@@ -5,8 +5,9 @@ from torch.testing import assert_close
 import kgreason
 from kgreason.data import KnowledgeGraph
 from kgreason.errors import InputError
+from kgreason.models.additive import student as additive
 from kgreason.nn import GatedConv
-from kgreason.pipeline import stages
+from kgreason.pipeline import run
 from tests.oracles import facts_of, rules_of
 
 
@@ -84,7 +85,7 @@ def test_countries_uses_its_own_rules_and_needs_nested_proofs(benchmark_graph, q
         ({"model": GatedConv([])}, "not a GatedConv object"),
         ({"rules": ["p(X,Y) :- q(X,Y)."]}, "list of Rule objects"),
         ({"teacher": "compex"}, "nearest: 'complex'"),
-        ({"model": "complex", "rules": "published"}, "takes no teacher or rules"),
+        ({"model": "complex", "rules": "published"}, "complex takes no rules"),
         ({"rules": "published"}, "only a benchmark"),
         ({"rules": rules_of("p(X,Y) :- q(X,Y).")}, "none of the 1 rules"),
         ({"preset": "papre"}, "nearest: 'paper'"),
@@ -132,8 +133,8 @@ def test_a_reasoner_moves_between_a_gpu_and_the_cpu(model, family, quick, tmp_pa
 def test_only_a_fallback_teacher_has_its_work_bounded(
     model, config, epochs, family, quick, monkeypatch
 ):
-    monkeypatch.setattr(stages, "_QUERIES_OF_A_FALLBACK", 5 * family.num_edges)
-    monkeypatch.setattr(stages, "train", lambda *_, **__: [])
+    monkeypatch.setattr(additive, "_QUERIES_OF_A_FALLBACK", 5 * family.num_edges)
+    monkeypatch.setattr(run, "train", lambda *_, **__: [])
     reasoner = kgreason.fit(family, model=model, config={"mining": quick["mining"]} | config)
     assert reasoner.teacher.options.epochs == epochs
 

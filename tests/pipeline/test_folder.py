@@ -5,12 +5,12 @@ import pytest
 
 import kgreason
 from kgreason.errors import InputError
-from kgreason.models.kge import EMBEDDING_MODELS
-from kgreason.models.students import STUDENT_LAYERS
+from kgreason.models.registry import MODELS
+from kgreason.pipeline.folder import LOCK
 
 
 def contents(folder):
-    return {file.name: file.read_bytes() for file in folder.iterdir()}
+    return {file.name: file.read_bytes() for file in folder.iterdir() if file.name != LOCK}
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +18,7 @@ def other(family, quick):
     return kgreason.fit(family, model="transe", config=quick)
 
 
-@pytest.mark.parametrize("model", [*STUDENT_LAYERS, *EMBEDDING_MODELS])
+@pytest.mark.parametrize("model", [name for name in MODELS if not MODELS[name].options])
 def test_a_loaded_reasoner_answers_the_same(model, family, quick, tmp_path):
     reasoner = kgreason.fit(family, model=model, config=quick)
     reasoner.save(tmp_path)
@@ -26,7 +26,7 @@ def test_a_loaded_reasoner_answers_the_same(model, family, quick, tmp_path):
     assert loaded.name == model
     assert loaded.ask(*query, proofs=3) == reasoner.ask(*query, proofs=3) != []
     assert loaded.evaluate() == reasoner.evaluate()
-    assert {file.suffix for file in tmp_path.iterdir()} == {".json", ".safetensors"}
+    assert {name.split(".")[1] for name in contents(tmp_path)} == {"json", "safetensors"}
 
 
 def test_a_save_replaces_its_own_files_and_no_others(reasoner, other, tmp_path):
@@ -67,7 +67,7 @@ def test_a_failed_save_leaves_the_earlier_model_whole(
 
 
 @pytest.mark.parametrize(
-    "part", ["reasoner", "model", "graph*json", "rules", "graph*tensors", "weights"]
+    "part", ["reasoner", "model", "graph*json", "history", "graph*tensors", "weights"]
 )
 @pytest.mark.parametrize("damage", ["cut", "deleted"])
 def test_a_damaged_file_is_named(part, damage, reasoner, tmp_path):

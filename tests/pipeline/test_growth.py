@@ -31,8 +31,21 @@ def test_a_new_entity_is_used_at_once_and_after_loading(own, family, tmp_path):
     assert again.ask("baby", "brother") == answers
     assert any("baby" in one.fact for one in again.suggest("brother", top=100))
     assert again.evaluate().queries == 2 * len(family.test_triples)
-    with pytest.raises(InputError, match="no teacher to fall back on"):
-        again.ask("baby", "brother", fallback=True)
+
+
+@pytest.mark.parametrize("model", ["reasoner", "gated"])
+def test_a_new_entity_leaves_the_guesses_about_the_others(model, request, family, tmp_path):
+    request.getfixturevalue(model).save(tmp_path)
+    reasoner, query = kgreason.load(tmp_path), family.named(family.test_triples)[0][:2]
+
+    def guesses():
+        answers = reasoner.ask(*query, top=30, fallback=True)
+        return [(answer.entity, answer.probability) for answer in answers if answer.fallback]
+
+    before = guesses()
+    reasoner.add([("new", "friend", "newer")])
+    assert guesses() == before != []
+    assert not any(answer.fallback for answer in reasoner.ask("new", "aunt", fallback=True))
 
 
 def test_an_added_test_fact_is_neither_scored_nor_answered(own, family):

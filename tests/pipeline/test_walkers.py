@@ -92,7 +92,7 @@ def test_a_benchmark_gets_its_settings_below_the_variants_and_the_users(benchmar
     ("arguments", "message"),
     [
         ({"model": "sce", "rules": "mined"}, "takes no rules"),
-        ({"reward": print}, "only a walker"),
+        ({"reward": print}, "takes no reward; these models do: sce"),
         ({"model": "sce", "config": {"walker": {"beta": 2}}}, r"in \[walker\], .*'beta'"),
     ],
 )

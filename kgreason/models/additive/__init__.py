@@ -3,6 +3,4 @@
 from kgreason.models.additive.options import AdditiveOptions
 from kgreason.models.additive.student import AdditiveStudent
 
-ADDITIVE = "additive"
-
-__all__ = ["ADDITIVE", "AdditiveOptions", "AdditiveStudent"]
+__all__ = ["AdditiveOptions", "AdditiveStudent"]

@@ -1,5 +1,6 @@
 """An R-CBM that sums its rules."""
 
+import logging
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,20 +9,35 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from kgreason.data import FREE, FactIndex, KnowledgeGraph, Queries, RuleBank, TypeFilter
+from kgreason.data import (
+    FREE,
+    FactIndex,
+    KnowledgeGraph,
+    Queries,
+    RuleBank,
+    TypeFilter,
+    facts_like_validation,
+)
 from kgreason.errors import InputError
 from kgreason.grounding.counting import Counter, Counts, Plan
 from kgreason.logic import Proof, Rule
+from kgreason.mining import measured, mine_bank
 from kgreason.models.additive.context import Context
 from kgreason.models.additive.lead import Lead
 from kgreason.models.additive.options import AdditiveOptions, fitted_to
 from kgreason.models.additive.proofs import read_proofs
 from kgreason.models.additive.weights import combined, weighted_totals
 from kgreason.models.base import LinkPredictor, distinct_queries, sparse_scores
-from kgreason.models.teacher import Teacher
+from kgreason.models.kge import EmbeddingOptions
+from kgreason.models.run import Run, Saved
+from kgreason.models.teacher import DEFAULT_TEACHER, Teacher
 from kgreason.ops import ShrinkingAdagrad, scatter_max, segment_sum, take
 
+logger = logging.getLogger(__name__)
+
 _QUERIES_AT_ONCE = 128
+# A teacher that teaches nothing is not worth hours on a large graph.
+_QUERIES_OF_A_FALLBACK = 12_000_000
 # A rule with constants has little evidence to multiply, so it learns faster: by this factor if
 # many facts support it, and by half of it if `_DOUBT` do.
 _PACE_OF_CONSTANTS = 2
@@ -50,7 +66,12 @@ class AdditiveStudent(LinkPredictor):
         among_strangers: few entities are those of training, so the second weights apply.
     """
 
+    Options = AdditiveOptions
+    section = "additive"
+    takes = ("teacher", "rules")
+
     options: AdditiveOptions
+    teacher: Teacher | None
     pace: Tensor
 
     def __init__(
@@ -62,8 +83,7 @@ class AdditiveStudent(LinkPredictor):
         facts: Tensor | None = None,
         **options: Any,
     ) -> None:
-        super().__init__(graph)
-        self.options = AdditiveOptions.checked(options)
+        super().__init__(graph, **options)
         rules.check(graph)
         self.rules = self._trained_rules = rules.to(graph.device)
         self.teacher, self.among_strangers = teacher and teacher.eval(), False
@@ -85,9 +105,58 @@ class AdditiveStudent(LinkPredictor):
         self.lead, self.context = Lead(self.rules), Context(graph)
         self._table: tuple[object, Tensor] = (None, support)
 
+    @classmethod
+    def build(cls, run: Run) -> Self:
+        """Of mined rules, only the useful stay."""
+        graph, teaches = run.graph, bool(run.options.get("teacher_share"))
+        facts = facts_like_validation(graph, run.seed)
+        if run.rules is None:
+            rules = mine_bank(graph, facts=facts, seed=run.seed, **run.mining)
+        else:  # A file's own figures may have seen the facts that are held out here.
+            rules = measured(RuleBank.from_rules(run.rules, graph)[0], graph, run.seed)
+        epochs = max(_QUERIES_OF_A_FALLBACK // (2 * graph.num_edges), 1)
+        is_cut = not teaches and epochs < EmbeddingOptions.checked({}).epochs
+        teacher = run.teacher(
+            DEFAULT_TEACHER, required=teaches, **{"epochs": epochs} if is_cut else {}
+        )
+        student = cls.create(graph, rules, teacher, facts=facts, **run.options)
+        if rules.size:
+            run.train(student)
+        student = student.pruned() if run.rules is None else student
+        if student.rules.size == 0:
+            logger.warning(
+                "no rule was found, so nothing can be proved; the graph needs more facts"
+            )
+        return student
+
+    @classmethod
+    def objection(cls, graph: KnowledgeGraph, rules: list[Rule]) -> str | None:
+        if not (others := RuleBank.from_rules(rules, graph)[1]):
+            return None
+        return (
+            f"the additive student cannot count {len(others)} of the rules, such as {others[0]} "
+            "Its chains need distinct variables; a g-rcbm takes any rule"
+        )
+
+    def saved_data(self) -> dict[str, Any]:
+        return {f"rules.{name}": column for name, column in self.rules._asdict().items()}
+
+    @classmethod
+    def restore(cls, saved: Saved) -> Self:
+        rules = RuleBank(*(saved.data[f"rules.{name}"] for name in RuleBank._fields))
+        return cls.create(saved.graph, rules, saved.teacher, **saved.options)
+
     @property
-    def gives_proofs(self) -> bool:
-        return True
+    def about(self) -> str:
+        return (
+            "It reasons with rules, so every suggestion comes with a proof that you can check. "
+            "Each rule adds points for or against a suggestion, and the proof shown is the rule "
+            "that adds most."
+        )
+
+    @property
+    def learns_from_teacher(self) -> bool:
+        return self.options.teacher_share > 0
 
     @property
     def inductive(self) -> bool:
@@ -133,7 +202,9 @@ class AdditiveStudent(LinkPredictor):
             if self.teacher is None:
                 raise InputError("a teacher_share above 0 needs a teacher")
             with torch.no_grad():
-                belief = self.teacher.probability(batch.head[query], rel, counts.entity)
+                belief = self.teacher.probability(
+                    batch.head[query], rel, counts.entity, batch.hide[query]
+                )
             target = target.lerp(belief / (segment_sum(belief, query, size) + 1e-9)[query], share)
         if self.types.active:
             query, scores, target = take(
@@ -207,7 +278,7 @@ class AdditiveStudent(LinkPredictor):
         sides |= self.rules.sides & (self.lead.bonuses()[:, None] >= _LEAST_BONUS)
         kept = sides.any(dim=1)
         rules, settings = self.rules._replace(sides=sides).select(kept), self.options.model_dump()
-        twin = type(self)(self.graph, rules, self.teacher, facts=self._facts, **settings)
+        twin = self.create(self.graph, rules, self.teacher, facts=self._facts, **settings)
         twin.shared.data, twin.by_side.data = self.shared.data[kept], self.by_side.data[kept]
         twin.lead.scale.data, twin.context = self.lead.scale.data, self.context
         return twin
@@ -217,7 +288,7 @@ class AdditiveStudent(LinkPredictor):
         if graph.entity_names != self.graph.entity_names:
             ids = graph.entity_ids()
             renumber = graph.edge_index.new_tensor([ids.get(n, -1) for n in self._trained_names])
-            twin.teacher, twin.rules = None, self._trained_rules.renumbered(renumber)
+            twin.rules = self._trained_rules.renumbered(renumber)
             shared = int((renumber >= 0).sum())
             twin.among_strangers = 2 * shared < min(graph.num_entities, len(renumber))
             if twin.among_strangers:

@@ -55,13 +55,16 @@ class EmbeddingModel(Teacher):
         options: any of `EmbeddingOptions`; the rest come from `defaults`.
     """
 
+    Options = EmbeddingOptions
+    section = "embedding"
+
     options: EmbeddingOptions
     entity: torch.nn.Parameter
     relation: torch.nn.Parameter
 
-    def __init__(self, graph: KnowledgeGraph, **options: Any) -> None:
-        super().__init__(graph)
-        self.options = EmbeddingOptions.checked(self.defaults(graph) | options)
+    @property
+    def about(self) -> str:
+        return "It finds patterns as numbers, and cannot give reasons for its suggestions."
 
     @classmethod
     def defaults(cls, graph: KnowledgeGraph) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from kgreason.data import GroundedNetwork, KnowledgeGraph, Queries
 from kgreason.errors import InputError
 from kgreason.grounding import BYTES_OF_A_ROW, Grounder, runnable_rules
 from kgreason.logic import Proof, Rule
+from kgreason.mining import mine_rules
 from kgreason.models.base import (
     MAX_WIDTH,
     LinkPredictor,
@@ -21,11 +22,12 @@ from kgreason.models.base import (
     distinct_queries,
     sparse_scores,
 )
+from kgreason.models.run import Run, Saved
 from kgreason.models.students.encoder import AtomEncoder
 from kgreason.models.students.gates import everything_proved
 from kgreason.models.students.guesses import Guesses
 from kgreason.models.students.proofs import ProofReader
-from kgreason.models.teacher import Teacher
+from kgreason.models.teacher import DEFAULT_TEACHER, Teacher
 from kgreason.nn import GatedConv, Hop, RuleConv, TNormName
 from kgreason.ops import scatter_max, segment_sum
 
@@ -34,6 +36,7 @@ logger = logging.getLogger(__name__)
 MAX_HOPS = 8
 # The share of an answer's score that its next-best proofs decide.
 TIE_BREAK = 1e-3
+_MOST_RULES_TO_CHAIN = 100
 
 
 class StudentOptions(TrainingOptions):
@@ -75,27 +78,35 @@ class Student(LinkPredictor):
     Args:
         teacher: trained and calibrated. It can be None for a model that is only asked, reads no
             embeddings and assumes nothing.
-        layer: the class of the layer; all hops share one instance.
-        options: any of `StudentOptions`.
+        layer: the class of the layer, by default `GatedConv`; all hops share one instance.
+        options: any of `StudentOptions`, and of the keywords of `layer`.
     """
 
+    Options = StudentOptions
+    section = "student"
+    takes = ("teacher", "rules")
+    hosts = RuleConv
+    layer_class = GatedConv
+
     options: StudentOptions
+    teacher: Teacher | None
+    layer: RuleConv
 
     def __init__(
         self,
         graph: KnowledgeGraph,
         rules: Sequence[Rule],
         teacher: Teacher | None,
-        layer: type[RuleConv] = GatedConv,
+        layer: type[RuleConv] | None = None,
         **options: Any,
     ) -> None:
-        super().__init__(graph)
-        self.options = settings = StudentOptions.checked(options)
+        super().__init__(graph, layer=layer, **options)
+        settings = self.options
         self.rules = runnable_rules(rules, graph)
         self.teacher = teacher and teacher.eval()
         self._index_evidence()
         with graph.device:
-            self.layer = layer(
+            self.layer = self.make_layer(
                 self.rules,
                 settings.channels,
                 tnorm=settings.tnorm,
@@ -109,13 +120,43 @@ class Student(LinkPredictor):
                 )
         if settings.end_to_end and self.encoder is None:
             raise InputError(
-                f"{layer.__name__} reads no embeddings, so end_to_end cannot train them"
+                f"{type(self.layer).__name__} reads no embeddings, so end_to_end cannot train them"
             )
         self._reported_truncation = False
 
+    @classmethod
+    def build(cls, run: Run) -> Self:
+        rules, options = run.rules, {"seed": run.seed}
+        if rules is None:
+            rules = mine_rules(run.graph, seed=run.seed, **run.mining)
+        elif "hops" not in run.options and _should_chain(rules, run.distinct):
+            logger.info("proofs may nest two rules deep; [student] hops = 1 is much faster")
+            options["hops"] = 2
+        teacher = run.teacher(DEFAULT_TEACHER, required=True)
+        student = cls.create(run.graph, rules, teacher, run.layer, **options | run.options)
+        if not rules:
+            logger.warning(
+                "no rule was found, so nothing can be proved; the graph needs more facts"
+            )
+            return student
+        return run.train(student)
+
+    def saved_data(self) -> dict[str, Any]:
+        return {"rules": [rule.to_json() for rule in self.rules]}
+
+    @classmethod
+    def restore(cls, saved: Saved) -> Self:
+        rules = [Rule.from_json(rule) for rule in saved.data["rules"]]
+        return cls.create(saved.graph, rules, saved.teacher, saved.layer, **saved.options)
+
     @property
-    def gives_proofs(self) -> bool:
-        return True
+    def about(self) -> str:
+        return (
+            "It reasons with rules, so every suggestion comes with a proof that you can check."
+        ) + (
+            " It also draws on patterns that it cannot show: a proof supports a suggestion, but is"
+            " not the whole reason for its place in the list."
+        ) * self.layer.reads_embeddings
 
     @property
     def inductive(self) -> bool:
@@ -175,6 +216,9 @@ class Student(LinkPredictor):
         row, entity, score = map(torch.cat, zip(*parts, strict=True))
         return sparse_scores(row, entity, score, (len(head), self.graph.num_entities))
 
+    def beliefs(self, row: Tensor, score: Tensor, rows: int) -> tuple[Tensor, Tensor]:
+        return score, score
+
     @torch.no_grad()
     def predict_unproved(self, head: Tensor, rel: Tensor) -> Tensor:
         """Each entity gets a proof by the relation's most trusted rule."""
@@ -233,7 +277,6 @@ class Student(LinkPredictor):
         twin = super().with_evidence(graph)
         twin._index_evidence()
         if graph.entity_names != self.graph.entity_names:
-            twin.teacher = None
             runnable_rules(self.rules, graph)  # Reports the rules whose constants are gone.
         return twin
 
@@ -294,3 +337,9 @@ class Student(LinkPredictor):
         best, _ = scatter_max(value, head, network.num_nodes)
         others = segment_sum(value.square(), head, network.num_nodes) - best.square()
         return best * (1 - TIE_BREAK / (1 + others.clamp(min=0)))
+
+
+def _should_chain(rules: list[Rule], distinct: bool | None) -> bool:
+    """A small theory is meant to be chained, unless it was mined: a miner finds chains itself."""
+    mined = 0 if distinct else sum(rule.looks_mined for rule in rules)
+    return 2 * mined < len(rules) <= _MOST_RULES_TO_CHAIN

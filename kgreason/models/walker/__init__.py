@@ -3,6 +3,7 @@
 from kgreason.models.walker.consistency import SemanticConsistency
 from kgreason.models.walker.options import BENCHMARK_SETTINGS, VARIANTS, WalkerOptions
 from kgreason.models.walker.paths import STOP, Paths
+from kgreason.models.walker.policy import Policy
 from kgreason.models.walker.proofs import paths_of
 from kgreason.models.walker.rewards import Reward, SoftReward, binary_reward
 from kgreason.models.walker.walker import Walker
@@ -12,6 +13,7 @@ __all__ = [
     "STOP",
     "VARIANTS",
     "Paths",
+    "Policy",
     "Reward",
     "SemanticConsistency",
     "SoftReward",

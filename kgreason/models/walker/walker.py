@@ -11,11 +11,17 @@ from kgreason.data import FactIndex, KnowledgeGraph, Queries, TypeFilter
 from kgreason.errors import InputError, unknown_name
 from kgreason.logic import Proof
 from kgreason.models.base import LinkPredictor, distinct_queries, sparse_scores
-from kgreason.models.kge import EmbeddingModel
-from kgreason.models.teacher import Teacher
+from kgreason.models.kge import EmbeddingModel, TransE
+from kgreason.models.run import Run, Saved
+from kgreason.models.teacher import DEFAULT_TEACHER, Teacher
 from kgreason.models.walker.beam import Beam, beam_search
 from kgreason.models.walker.consistency import SemanticConsistency
-from kgreason.models.walker.options import VARIANTS, WalkerOptions, graph_defaults
+from kgreason.models.walker.options import (
+    BENCHMARK_SETTINGS,
+    VARIANTS,
+    WalkerOptions,
+    graph_defaults,
+)
 from kgreason.models.walker.paths import Environment
 from kgreason.models.walker.policy import Policy
 from kgreason.models.walker.proofs import best_paths, path_proofs, paths_of
@@ -45,7 +51,12 @@ class Walker(LinkPredictor):
         options: any of `WalkerOptions`.
     """
 
+    Options = WalkerOptions
+    section = "walker"
+    takes = ("teacher", "reward")
+
     options: WalkerOptions
+    teacher: Teacher | None
     has_loops: Tensor
 
     def __init__(
@@ -57,15 +68,14 @@ class Walker(LinkPredictor):
         reward: Reward | None = None,
         **options: Any,
     ) -> None:
-        super().__init__(graph)
-        self.options = settings = self.resolve(graph, **options)
+        super().__init__(graph, **_variant(options) | options)
+        settings = self.options
         self.teacher = teacher and teacher.eval()
         self._reward = [reward]  # In a list, so that a module is no part of the saved weights.
         self.index, self.types = FactIndex.from_graph(graph), TypeFilter(graph)
         self.register_buffer("has_loops", graph.has_loops())
-        sizes = graph.num_entities, graph.num_relations, settings.dim, settings.layers
         with graph.device:
-            self.policy = Policy(*sizes, settings.dropout)
+            self.policy = self.make_policy()
         self.consistency = None
         if settings.consistency:
             weights = settings.alpha_relation, settings.alpha_entity, settings.beta
@@ -78,16 +88,43 @@ class Walker(LinkPredictor):
                 self.policy.entity.copy_(entity / entity.norm(dim=1).mean())
                 self.policy.relation[:-2] = relation / relation.norm(dim=1).mean()
 
-    @staticmethod
-    def resolve(graph: KnowledgeGraph, **options: Any) -> WalkerOptions:
-        """All settings: `options`, or else the variant's, or else those that suit `graph`."""
-        if (variant := options.get("variant", "sce")) not in VARIANTS:
-            raise unknown_name("walker", variant, VARIANTS)
-        return WalkerOptions.checked(graph_defaults(graph) | VARIANTS[variant] | options)
+    @classmethod
+    def defaults(cls, graph: KnowledgeGraph) -> dict[str, Any]:
+        return graph_defaults(graph)
+
+    @classmethod
+    def build(cls, run: Run) -> Self:
+        published = BENCHMARK_SETTINGS.get(run.benchmark or "", {})
+        options = published | _variant(run.options) | run.options
+        wanted = WalkerOptions.model_construct(**cls.defaults(run.graph) | options)
+        vectors = wanted.vectors if wanted.reads_vectors else None
+        needed = (wanted.soft_reward and run.reward is None) or vectors == "teacher"
+        teacher = run.teacher(DEFAULT_TEACHER if needed else None, required=needed)
+        embeddings = run.another("transe") if vectors == "transe" else None
+        return run.train(
+            cls.create(run.graph, teacher, embeddings=embeddings, reward=run.reward, **options)
+        )
+
+    @classmethod
+    def restore(cls, saved: Saved) -> Self:
+        # The weights have the real vectors; these only give the tables their shapes.
+        embeddings = TransE(saved.graph, dim=1)
+        return cls.create(saved.graph, saved.teacher, embeddings=embeddings, **saved.options)
+
+    def make_policy(self) -> Policy:
+        """The untrained policy. A subclass may return one of its own."""
+        sizes = self.graph.num_entities, self.graph.num_relations
+        return Policy(*sizes, self.options.dim, self.options.layers, self.options.dropout)
 
     @property
-    def gives_proofs(self) -> bool:
-        return True
+    def about(self) -> str:
+        return (
+            "It walks from fact to fact, so every suggestion comes with the path that led to it. "
+            "Every step of a path is a real fact, but a path can be a coincidence."
+        ) + (
+            " RC, EC and SC say how well its relations, its entities and both suit the suggestion;"
+            " higher is better."
+        ) * self.options.consistency
 
     def loss(self, batch: Queries) -> Tensor:
         options, device = self.options, self.device
@@ -153,6 +190,9 @@ class Walker(LinkPredictor):
         row, entity, score = map(torch.cat, zip(*parts, strict=True))
         return sparse_scores(row, entity, score, (len(head), self.graph.num_entities))
 
+    def beliefs(self, row: Tensor, score: Tensor, rows: int) -> tuple[Tensor, Tensor]:
+        return score, score
+
     @torch.no_grad()
     def explain(
         self, head: Tensor, rel: Tensor, tail: Tensor, hide: Tensor | None = None, top: int = 1
@@ -213,3 +253,10 @@ class Walker(LinkPredictor):
             for table in (source.entity, source.relation)
         )
         return entity, relation
+
+
+def _variant(options: dict[str, Any]) -> dict[str, Any]:
+    """The settings that the variant named in `options` stands for."""
+    if (name := options.get("variant", "sce")) not in VARIANTS:
+        raise unknown_name("walker", name, VARIANTS)
+    return VARIANTS[name]

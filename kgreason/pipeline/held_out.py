@@ -14,7 +14,6 @@ from kgreason.datasets.family import FAMILY_RELATIONS
 from kgreason.datasets.kinship import planted_rules
 from kgreason.errors import InputError, unknown_name
 from kgreason.models import LinkPredictor
-from kgreason.models.teacher import teacher_of
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +22,7 @@ _CARDINALITIES = ("1-to-1", "1-to-n")
 
 
 @dataclass(frozen=True)
-class Trial:
+class EvaluationSet:
     """`model` is asked about `triples` `[n, 3]` in the ids of `graph`; `subject` names them."""
 
     model: LinkPredictor
@@ -77,8 +76,7 @@ class Trial:
 
     def metrics(self, *, tail_only: bool) -> evaluation.Metrics:
         evaluator = evaluation.Evaluator(self.graph, self.triples, tail_only=tail_only)
-        teacher = teacher_of(self.model) if self.model.gives_proofs else None
-        metrics = evaluator.evaluate(self.model, teacher)
+        metrics = evaluator.evaluate(self.model, self.model.teacher)
         return replace(metrics, protocol=f"{self.subject}: {metrics.protocol}")
 
     def interpretability(self, scorer: evaluation.PathScorer | None) -> evaluation.Interpretability:

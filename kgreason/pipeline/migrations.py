@@ -1,0 +1,45 @@
+"""Folders of earlier formats, brought up to the present one in memory."""
+
+import json
+from collections.abc import Callable
+
+import safetensors.torch
+
+from kgreason.pipeline.serial import as_json, restore_graph
+from kgreason.utils import tensor_bytes
+
+_NAMES_IN_1 = {"additive", "g-rcbm", "c-rcbm", "i-dcr", "r-cbm"}
+
+
+def _from_1(parts: dict[str, bytes]) -> None:
+    """Format 1 had a field for each kind of model, and no list of the added facts."""
+    if "evidence.json" in parts:
+        trained = restore_graph("graph", parts).with_borrowed_facts()
+        grown = restore_graph("evidence", parts)
+        added = set(grown.named(grown.triples)).difference(trained.named(trained.triples))
+        parts["added.json"] = as_json(sorted(added))
+    if "model.json" not in parts:
+        return
+    old, rules = json.loads(parts["model.json"]), json.loads(parts.pop("rules.json"))
+    tensors = safetensors.torch.load(parts["weights.safetensors"])
+    model, teacher = old["student"] or old["walker"], old["teacher"]
+    teacher = teacher and teacher | {"classes": {}, "data": {}}
+    if model is None:
+        model, teacher = teacher, None
+    else:
+        is_own = old["student"] and model["name"] not in _NAMES_IN_1
+        classes = {"layer": f"MODULE:{model['name']}"} if is_own else {}
+        model |= {"classes": classes, "data": {"rules": rules}}
+        if teacher is None and "teacher.calibration" in tensors:
+            teacher = {"name": "teacher", "options": None, "checksum": None}
+    parts["model.json"] = as_json({"model": model, "teacher": teacher})
+    parts["history.json"] = as_json(
+        {key: old[key] for key in ("history", "teacher_history", "calibration")}
+    )
+    parts["weights.safetensors"] = tensor_bytes(
+        {"data/" * key.startswith("rules.") + key: value for key, value in tensors.items()}
+    )
+
+
+MIGRATIONS: dict[int, Callable[[dict[str, bytes]], None]] = {1: _from_1}
+"""Each changes the parts of its version into those of the next. It may get the facts alone."""

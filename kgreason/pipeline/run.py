@@ -1,0 +1,92 @@
+"""One call of `fit`: it trains what a model's class asks for."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+
+from kgreason.data import KnowledgeGraph
+from kgreason.errors import InputError
+from kgreason.logic import Rule
+from kgreason.models import LinkPredictor
+from kgreason.models.registry import MODELS, Model, model_of
+from kgreason.pipeline.settings import Settings
+from kgreason.pipeline.teachers import NO_TEACHER, TeacherChoice, TrainedTeacher
+from kgreason.training import Epoch, Journal, calibrate, train
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Fitting:
+    """The `kgreason.models.Run` of `model`. It and its teacher each start from the seed."""
+
+    model: Model
+    graph: KnowledgeGraph
+    options: dict[str, Any]
+    settings: Settings
+    chosen_teacher: TeacherChoice
+    rules: list[Rule] | None
+    reward: Any
+    benchmark: str | None
+    journal: Journal | None
+    progress: bool
+    history: list[Epoch] = field(default_factory=list, init=False)
+    teacher_history: list[Epoch] = field(default_factory=list, init=False)
+
+    def __post_init__(self) -> None:
+        self.layer, self.seed = self.model.layer, self.settings.seed
+        self.mining, self.distinct = self.settings.mining, self.settings.distinct
+
+    def build(self) -> LinkPredictor:
+        with self._seeded():
+            return self.model.cls.build(self).eval()
+
+    def train(self, model: Any) -> Any:
+        if not any(parameter.requires_grad for parameter in model.parameters()):
+            calibrate(model, self.graph)
+            return model
+        name = model_of(model).name
+        self.history = train(
+            model, self.graph, name=name, progress=self.progress, journal=self.journal
+        )
+        return model
+
+    def teacher(self, default: str | None = None, *, required: bool = False, **options: Any) -> Any:
+        chosen = self.chosen_teacher or (default and MODELS[default])
+        if isinstance(chosen, TrainedTeacher):
+            if self.settings.sections.get(section := chosen.model.section):
+                logger.warning("the teacher is trained already, so [%s] does not apply", section)
+            return chosen.for_graph(self.graph)
+        if isinstance(chosen, Model):
+            run = self._run_of(chosen, options)
+            teacher, self.teacher_history = run.build(), run.history
+            return teacher
+        if required:
+            hint = f"leave out --teacher {NO_TEACHER}" if chosen else "name one with --teacher"
+            raise InputError(
+                f"with these settings, {self.model.name} cannot do without a teacher; {hint}"
+            )
+        return None
+
+    def another(self, name: str) -> Any:
+        return self._run_of(MODELS[name], {}).build()
+
+    def _run_of(self, model: Model, defaults: dict[str, Any]) -> "Fitting":
+        options = defaults | self.settings.section_of(model)
+        return replace(
+            self, model=model, options=options, chosen_teacher=None, rules=None, reward=None
+        )
+
+    @contextmanager
+    def _seeded(self) -> Iterator[None]:
+        """Leaves the caller's random state as it was."""
+        device = self.graph.device
+        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+            torch.default_generator.manual_seed(self.seed)
+            if device.type == "cuda":
+                torch.cuda.default_generators[device.index or 0].manual_seed(self.seed)
+            yield
