@@ -26,9 +26,10 @@ def report(
 ) -> None:
     """Write one offline HTML page: suggestions with drawn proofs, metrics and rules."""
     from kgreason import viz
+    from kgreason.io.atomic import check_result
 
     if out is not None:
-        viz.check_report_destination(out)
+        check_result(out)
     reasoner = open_reasoner(folder, device)
     out = out or folder / "report.html"
     viz.write_report(reasoner, out, title=title or folder.resolve().name, top=top, budget=budget)

@@ -3,10 +3,9 @@
 from kgreason.viz.drawing import draw_proof, drawing_format
 from kgreason.viz.explanation import to_explanation
 from kgreason.viz.plots import plot_consistency, plot_curves, plot_relations
-from kgreason.viz.report import check_report_destination, write_report
+from kgreason.viz.report import write_report
 
 __all__ = [
-    "check_report_destination",
     "draw_proof",
     "drawing_format",
     "plot_consistency",

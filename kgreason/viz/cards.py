@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from html import escape
 from importlib.resources import files
+from itertools import count
 
 from kgreason.display import percent
 from kgreason.logic import Atom, Proof
@@ -22,7 +23,7 @@ def notebook_html(result: Proof | Answer | Finding | Sequence[Answer | Finding])
     if isinstance(result, Proof):
         html = proof_html(result, {})
     elif isinstance(result, Sequence):
-        cards = "".join(map(card_html, result[:_MOST_DRAWN])) or "Nothing was found."
+        cards = "".join(map(card_html, result[:_MOST_DRAWN], count(1))) or "Nothing was found."
         rest = f"… and {len(result) - _MOST_DRAWN:,} more." * (len(result) > _MOST_DRAWN)
         html = f'<div class="kg-list">{cards}</div>{rest}'
     else:
@@ -32,8 +33,8 @@ def notebook_html(result: Proof | Answer | Finding | Sequence[Answer | Finding])
     return f'<style>{asset("diagram.css")}</style><div class="{classes}">{html}</div>'
 
 
-def card_html(result: Answer | Finding, note: str = "", footer: str = "") -> str:
-    """`note` is text for the claim's side, and `footer` is HTML."""
+def card_html(result: Answer | Finding, place: int = 0, note: str = "", footer: str = "") -> str:
+    """`place` is its number in a list, `note` is text beside the claim, and `footer` is HTML."""
     labels, warning = result.labels, ""
     if isinstance(result, Answer):
         title = name_html(result.entity, labels)
@@ -44,14 +45,15 @@ def card_html(result: Answer | Finding, note: str = "", footer: str = "") -> str
     else:
         title = atom_html(Atom(*result.fact), labels)
     if isinstance(result, Suggestion) and result.probability is None:
-        note = f"score {result.score:z.4f}"
+        note = f"{note} score {result.score:z.4f}"
     if isinstance(result, Suspect):
         note = f"doubt {result.doubt:.2f}"
-        footer = card_html(result.rival, "could take its place") if result.rival else ""
+        footer = card_html(result.rival, note="could take its place") if result.rival else ""
     chance = escape(percent(result.probability))
     chance = chance and f'<span class="kg-chance"><b>{chance}</b> likely</span>'
     return (
-        f'<div class="kg-card"><div class="kg-claim"><span class="kg-title">{title}</span> '
+        f'<div class="kg-card"><div class="kg-claim">{span("kg-place", f"{place}." * bool(place))} '
+        f'<span class="kg-title">{title}</span> '
         f"{span('kg-note', note)} {chance}</div>{span('kg-warning', warning)}"
         f"{''.join(proof_html(proof, labels) for proof in result.proofs)}{footer}</div>"
     )

@@ -1,95 +1,64 @@
-"""The geometry of the report's charts. A template draws it as SVG, in the page's own styles."""
+"""The report's charts, each an SVG image inside its address."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from base64 import b64encode
+from collections.abc import Sequence
+from io import BytesIO
 
-from matplotlib.ticker import MaxNLocator
+import numpy as np
+from matplotlib import style
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from kgreason.discovery import Reliability
 from kgreason.training import Epoch
 
-# The plotting area, in a picture of 360 by 240.
-_LEFT, _RIGHT, _TOP, _BOTTOM = 56, 340, 14, 196
-_MOST_DOTS = 40
+_INK, _MOST_DOTS = "#2b62b8", 40
+# The user's own matplotlib settings do not apply, and the same figures give the same bytes.
+_STYLE = [
+    "default",
+    {
+        "figure.figsize": (4.2, 2.8),
+        "figure.constrained_layout.use": True,
+        "font.size": 9,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.grid": True,
+        "axes.axisbelow": True,
+        "axes.formatter.useoffset": False,
+        "grid.color": "#dde2ea",
+        "svg.hashsalt": "kgreason",
+    },
+]
 
 
-class Axis(NamedTuple):
-    """From `low` to `high` in the data's terms, and from `start` to `end` in the picture's."""
-
-    title: str
-    low: float
-    high: float
-    start: float
-    end: float
-    ticks: dict[float, str]
-
-    def place(self, value: float) -> float:
-        share = (value - self.low) / (self.high - self.low)
-        return round(self.start + share * (self.end - self.start), 1)
-
-
-class Dot(NamedTuple):
-    x: float
-    y: float
-    radius: float
-    hint: str
-    marked: bool = False
+def training_charts(history: Sequence[Epoch]) -> dict[str, str]:
+    """The loss and the validation MRR by epoch, where there are any. The best epoch has a ring."""
+    loss, mrr = np.ma.masked_invalid(np.array([[e.loss, e.valid_mrr] for e in history], float)).T
+    best, epochs = len(mrr) - 1 - mrr[::-1].argmax(), np.arange(1, len(mrr) + 1)
+    charts = {}
+    for title, values in {"Loss": loss, "Validation MRR": mrr}.items():
+        if values.count():
+            with style.context(_STYLE):
+                axes = (figure := Figure()).add_subplot(xlabel="Epoch", ylabel=title)
+                axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+                axes.plot(epochs, values, color=_INK, marker="." * (len(epochs) <= _MOST_DOTS))
+                axes.plot(epochs[[best]], values[[best]], "o", color=_INK, fillstyle="none", ms=11)
+                charts[f"{title} by epoch"] = _address(figure)
+    return charts
 
 
-@dataclass(frozen=True)
-class Chart:
-    """`line` and `dots` are in the picture's terms."""
-
-    x: Axis
-    y: Axis
-    line: list[tuple[float, float]]
-    dots: list[Dot]
-
-
-def training_charts(history: Sequence[Epoch]) -> list[Chart]:
-    """The loss and the validation MRR by epoch, where there are any. The kept epoch is marked."""
-    losses, figures = (
-        {n: x for n, x in enumerate(column, start=1) if x is not None and math.isfinite(x)}
-        for column in ([epoch.loss for epoch in history], [epoch.valid_mrr for epoch in history])
-    )
-    kept = max(figures, key=lambda epoch: (figures[epoch], epoch), default=len(history))
-    curves = {"Loss": losses, "Validation MRR": figures}
-    return [_curve(title, values, kept) for title, values in curves.items() if values]
-
-
-def reliability_chart(reliability: Reliability) -> Chart:
+def reliability_chart(reliability: Reliability) -> str:
     """Each bin as a dot whose area grows with its answers, against the diagonal."""
-    ticks = {step / 4: f"{step / 4:.0%}" for step in range(5)}
-    x = Axis("Stated probability", 0, 1, _LEFT, _RIGHT, ticks)
-    y = Axis("Found to be right", 0, 1, _BOTTOM, _TOP, ticks)
-    most = max(size for *_, size in reliability.bins)
-    dots = [
-        Dot(x.place(stated), y.place(right), 2.5 + 7 * math.sqrt(size / most), f"{size:,} answers")
-        for stated, right, size in reliability.bins
-    ]
-    return Chart(x, y, [(_LEFT, _BOTTOM), (_RIGHT, _TOP)], dots)
+    stated, right, size = np.array(reliability.bins).T
+    with style.context(_STYLE):
+        axes = (figure := Figure()).add_subplot(xlabel="Stated", ylabel="Right")
+        axes.plot([0, 1], [0, 1], "--", color="grey", linewidth=1)
+        axes.scatter(stated, right, 12 + 200 * size / size.max(), _INK, alpha=0.75, zorder=3)
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter(PercentFormatter(1))
+        return _address(figure)
 
 
-def _curve(title: str, values: dict[int, float], kept: int) -> Chart:
-    def ticks(low: float, high: float, spell: Callable[[float], str], whole: bool) -> dict:
-        locator = MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole)
-        return {float(tick): spell(tick) for tick in locator.tick_values(low, high)}
-
-    last = max(*values, 2)
-    epochs = ticks(1, last, "{:.0f}".format, whole=True)
-    x = Axis("Epoch", 1, last, _LEFT, _RIGHT, {n: s for n, s in epochs.items() if 1 <= n <= last})
-    low, high = min(values.values()), max(values.values())
-    room = 0.02 * max(abs(low), abs(high)) or 1
-    if high - low < room:  # Else a flat curve would show its noise as a change.
-        low, high = max(low - room, min(low, 0)), high + room * (high != 1)
-    levels = ticks(low, high, "{:.3g}".format, whole=False)
-    y = Axis(title, min(levels), max(levels), _BOTTOM, _TOP, levels)
-    points = {epoch: (x.place(epoch), y.place(value)) for epoch, value in values.items()}
-    dots = [
-        Dot(*point, 5 if n == kept else 2.5, f"epoch {n}: {values[n]:.4g}", n == kept)
-        for n, point in points.items()
-        if n == kept or len(points) <= _MOST_DOTS
-    ]
-    return Chart(x, y, list(points.values()), dots)
+def _address(figure: Figure) -> str:
+    figure.savefig(image := BytesIO(), format="svg", transparent=True, metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{b64encode(image.getvalue()).decode()}"

@@ -6,6 +6,7 @@ The browser lays the boxes out, so long names wrap and every writing system find
 from collections.abc import Mapping
 from html import escape
 
+from kgreason.io.rules.syntax import record
 from kgreason.logic import Atom, Proof, Step, Term, chain_between
 from kgreason.viz.markup import atom_html, name_html, rule_html, span, visible
 
@@ -62,7 +63,7 @@ def _node(term: Term, labels: Mapping[str, str]) -> str:
 def _link(proof: Proof, step: Step, labels: Mapping[str, str]) -> str:
     """The arrow of `proof`, and the entity that it reaches."""
     kind = {"fact": "kg-fact", "assumed": "kg-assumed"}.get(proof.kind, "kg-proved")
-    mark = f"ASSUMED, not in the graph ({proof.score:.2f})" if proof.kind == "assumed" else ""
+    mark = f"ASSUMED, not a known fact ({proof.score:.2f})" if proof.kind == "assumed" else ""
     # The glyph is for screen readers, and for viewers that strip the styles.
     return (
         f'<span class="kg-link {kind}{" kg-back" * step.inverted}">'
@@ -77,8 +78,10 @@ def _caption(proof: Proof, labels: Mapping[str, str]) -> str:
         reason = escape(f"By {proof.reason}")
     else:
         reason = f"Rule: {rule_html(proof.rule, labels)}"
+    if proof.rule and (counts := record(proof.rule)):
+        reason += " " + span("kg-clause", "· right in {:,} of {:,} cases".format(*counts))
     formula = f"<br>Learned: <code>{escape(visible(proof.formula))}</code>" if proof.formula else ""
-    figure = f"strength {proof.score:.3f}"
+    figure = f"strength {proof.score:z.3f}"
     if proof.tally is not None:
         figure = f"{proof.score:+z.3f} points" + f", in {proof.tally.groundings} ways" * (
             proof.tally.groundings > 1

@@ -13,7 +13,7 @@ from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
 from kgreason.errors import InputError
-from kgreason.io.atomic import write_output
+from kgreason.io.atomic import write_result
 from kgreason.io.text import StrPath
 from kgreason.logic import Proof
 from kgreason.viz.fonts import font_families, in_reading_order
@@ -52,10 +52,11 @@ class _Subtree:
         self.height: float = self.own_height + max((c.height for c in self.children), default=0)
 
 
-def draw_proof(proof: Proof, path: StrPath | None = None) -> Figure:
+def draw_proof(proof: Proof, path: StrPath | None = None, *, force: bool = False) -> Figure:
     """Draws `proof`, and saves it if `path` is given: a `.png`, `.svg` or `.pdf` file.
 
-    Facts are green, proved atoms blue, and assumed atoms amber with a dashed edge.
+    Facts are green, proved atoms blue, and assumed atoms amber with a dashed edge. It replaces
+    only an unchanged file that kgreason wrote, unless `force` is set.
     """
     names = {part for step in proof.walk() for part in step.atom if isinstance(part, str)}
     tree = _measure(proof.labelled({name: shortened(name) for name in names}))
@@ -63,13 +64,15 @@ def draw_proof(proof: Proof, path: StrPath | None = None) -> Figure:
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, tree.width), ylim=(tree.height, 0))
     axes.set_axis_off()
     _place(axes, tree, tree.width / 2, _GAP / 2)
-    return save_figure(figure, path)
+    return save_figure(figure, path, force)
 
 
-def save_figure(figure: Figure, path: StrPath | None) -> Figure:
+def save_figure(figure: Figure, path: StrPath | None, force: bool) -> Figure:
     if path is not None:
         figure.savefig(image := BytesIO(), format=drawing_format(path))
-        write_output(path, image.getvalue())
+        # Readers of PNG and PDF ignore what follows the end of the image.
+        comment = "<!-- {} -->" if drawing_format(path) == "svg" else "% {}"
+        write_result(path, image.getvalue(), comment=comment, force=force)
     return figure
 
 
@@ -81,7 +84,7 @@ def drawing_format(path: StrPath) -> str:
 
 
 def _measure(proof: Proof) -> _Subtree:
-    score = f"{proof.score:.3f}"
+    score = f"{proof.score:z.3f}"
     note = {"fact": "fact", "assumed": f"ASSUMED {score}"}.get(proof.kind, score)
     reason = _lines(proof.reason)
     if proof.formula is not None:

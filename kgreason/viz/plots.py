@@ -15,7 +15,7 @@ from kgreason.evaluation import Interpretability
 from kgreason.io.text import StrPath
 from kgreason.logic import Proof, quote
 from kgreason.models import LinkPredictor
-from kgreason.models.walker import Paths, SemanticConsistency, Walker, paths_of
+from kgreason.models.walker import Paths, SemanticConsistency, paths_of
 from kgreason.training import Epoch
 from kgreason.viz.drawing import save_figure
 from kgreason.viz.fonts import font_families, in_reading_order
@@ -30,7 +30,9 @@ _TERMS = {
 _LEVELS = {0.0: "tab:orange", 0.5: "tab:green", 1.0: "tab:blue"}
 
 
-def plot_curves(histories: Mapping[str, Sequence[Epoch]], path: StrPath | None = None) -> Figure:
+def plot_curves(
+    histories: Mapping[str, Sequence[Epoch]], path: StrPath | None = None, *, force: bool = False
+) -> Figure:
     """The validation MRR after each epoch, for each named `Reasoner.history`."""
     figure = Figure((6, 4), layout="constrained")
     axes = figure.add_subplot(xlabel="Epoch", ylabel="Validation MRR")
@@ -39,12 +41,16 @@ def plot_curves(histories: Mapping[str, Sequence[Epoch]], path: StrPath | None =
         mrr = np.array([epoch.valid_mrr for epoch in history], dtype=float)
         axes.plot(range(1, len(history) + 1), mrr, marker=".")
     _legend(axes, list(histories))
-    return save_figure(figure, path)
+    return save_figure(figure, path, force)
 
 
 @torch.no_grad()
 def plot_consistency(
-    walker: LinkPredictor, judged: Interpretability, path: StrPath | None = None
+    walker: LinkPredictor,
+    judged: Interpretability,
+    path: StrPath | None = None,
+    *,
+    force: bool = False,
 ) -> Figure:
     """Histograms of each term over the paths of `judged`, by their score: nearest 0, ½ or 1.
 
@@ -66,11 +72,15 @@ def plot_consistency(
     handles, labels = figure.axes[-1].get_legend_handles_labels()
     if handles:
         figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False)
-    return save_figure(figure, path)
+    return save_figure(figure, path, force)
 
 
 def plot_relations(
-    walker: LinkPredictor, proofs: Sequence[Proof], path: StrPath | None = None
+    walker: LinkPredictor,
+    proofs: Sequence[Proof],
+    path: StrPath | None = None,
+    *,
+    force: bool = False,
 ) -> Figure:
     """For each path, its relations in order and its query's, on their two principal components."""
     consistency, paths = _read(walker, proofs)
@@ -99,15 +109,15 @@ def plot_relations(
             backing = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.5}
             note = axes.annotate(label, point, (0, lift), textcoords="offset points", ha=side)
             note.set(bbox=backing, **_as_text(label))
-    return save_figure(figure, path)
+    return save_figure(figure, path, force)
 
 
 def _read(walker: LinkPredictor, proofs: Sequence[Proof]) -> tuple[SemanticConsistency, Paths]:
-    if not isinstance(walker, Walker) or walker.consistency is None:
+    if (consistency := getattr(walker, "consistency", None)) is None:
         raise InputError("only an sce walker has semantic consistency")
     if not proofs:
         raise InputError("there are no paths to plot")
-    return walker.consistency, paths_of(walker.graph, proofs, walker.options.hops)
+    return consistency, paths_of(walker.graph, proofs, max(len(proof.children) for proof in proofs))
 
 
 def _legend(axes: Axes, labels: list[str]) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,21 +14,16 @@ from kgreason.defaults import SUGGESTION_BUDGET
 from kgreason.display import percent
 from kgreason.errors import InputError
 from kgreason.evaluation import Metrics
-from kgreason.io.atomic import check_output, write_output
+from kgreason.io.atomic import check_result, write_result
+from kgreason.io.export import format_csv
 from kgreason.io.text import StrPath
-from kgreason.models.additive import AdditiveStudent
-from kgreason.models.students import Student
-from kgreason.models.walker import Walker
-from kgreason.nn import GatedConv
-from kgreason.pipeline import Reasoner
+from kgreason.pipeline import Reasoner, Suggestion
 from kgreason.viz import markup
 from kgreason.viz.cards import asset, card_html
 from kgreason.viz.charts import reliability_chart, training_charts
 from kgreason.viz.rule_table import PAGE_SIZE, RuleTable
 
 logger = logging.getLogger(__name__)
-
-_SIGNATURE = b"<!doctype html><!-- kgreason report -->"
 
 _Figure = TypeVar("_Figure")
 
@@ -47,43 +42,41 @@ def write_report(
     top: int = 20,
     budget: int = SUGGESTION_BUDGET,
     progress: bool = True,
+    force: bool = False,
 ) -> None:
     """Writes the suggestions, metrics, calibration, rules and training of `reasoner` as one page.
-
-    It replaces an earlier report at `path`, and refuses any other file.
 
     Args:
         title: the page's heading.
         top: how many suggestions to draw.
         budget: the most queries to ask for them, as in `Reasoner.suggest`.
+        force: replace any file at `path`, and not only an unchanged one that kgreason wrote.
     """
-    check_report_destination(path)
+    check_result(path, force=force)
     suggestions = reasoner.suggest(top=top, budget=budget, progress=progress)
-    graph = reasoner.evidence
     page = _render(
         reasoner,
         title=markup.displayed(title or "Knowledge graph report"),
-        suggestions=[Markup(card_html(suggestion)) for suggestion in suggestions],
-        has_assumed=any(
-            step.kind == "assumed" for s in suggestions for p in s.proofs for step in p.walk()
-        ),
-        searched_all=graph.num_entities * graph.num_relations <= budget,
+        searched_all=reasoner.evidence.num_entities * reasoner.evidence.num_relations <= budget,
+        **_suggested(reasoner, suggestions),
         **_contents(reasoner),
     )
-    check_report_destination(path)  # The search may have taken minutes.
-    write_output(path, _SIGNATURE + b"\n" + page.encode())
+    write_result(path, page.encode(), comment="<!-- {} -->", force=force)
 
 
-def check_report_destination(path: StrPath) -> None:
-    """Raises `InputError` unless `write_report` may write to `path`."""
-    if check_output(path, ", such as report.html") and not _is_report(path):
-        raise InputError(f"{path}: this is no kgreason report, so it will not be overwritten")
-
-
-def _is_report(path: StrPath) -> bool:
-    with suppress(OSError), open(path, "rb") as file:
-        return file.read(len(_SIGNATURE)) == _SIGNATURE
-    return False
+def _suggested(reasoner: Reasoner, suggestions: Sequence[Suggestion]) -> dict[str, Any]:
+    graph, facts = reasoner.graph, [suggestion.fact for suggestion in suggestions]
+    held_out = {*graph.named(graph.valid_triples), *graph.named(graph.test_triples)}
+    return {
+        "suggestions": suggestions,
+        "held_out": held_out.intersection(facts),
+        "steps": [step for s in suggestions for proof in s.proofs for step in proof.walk()],
+        "sheet": {
+            "header": format_csv(["head", "relation", "tail", "decision"], []),
+            "rows": [format_csv(fact, []).removesuffix("\n") for fact in facts],
+            "searchable": [markup.visible(" ".join(s.fact + s.shown)) for s in suggestions],
+        },
+    }
 
 
 def _contents(reasoner: Reasoner) -> dict[str, Any]:
@@ -94,21 +87,26 @@ def _contents(reasoner: Reasoner) -> dict[str, Any]:
     counts = graph.edge_type.bincount(minlength=graph.num_relations).tolist()
     facts = dict.fromkeys(by_relation, 0) | dict(zip(graph.relation_names, counts, strict=True))
     relations = [_Relation(name, count, by_relation.get(name)) for name, count in facts.items()]
-    histories = {"model": reasoner.history, "teacher": reasoner.teacher_history}
-    is_student = isinstance(model, AdditiveStudent | Student)
+    histories = {"The model": reasoner.history}
+    if model.learns_from_teacher:
+        histories["Its teacher, which was trained first to guide it"] = reasoner.teacher_history
+    rules = None
+    with suppress(InputError):  # The model does not reason by rules.
+        rules = RuleTable(reasoner.rules(), reasoner.labels)
+    bins = reliability.bins if reliability else []
     return {
         "graph": graph,
         "split": reasoner.trained_on,
         "has_test": len(reasoner.graph.test_triples) > 0,
-        "model": reasoner.name,
-        "kind": "student" if is_student else "walker" if isinstance(model, Walker) else "embedding",
-        "adds_up": isinstance(model, AdditiveStudent),
-        "reads_embeddings": isinstance(model, Student) and not isinstance(model.layer, GatedConv),
+        "model": model,
+        "model_name": reasoner.name,
+        "first_answers": sum(own.answers for own in bins),
+        "first_right": sum(own.answers * own.right for own in bins),
         "metrics": metrics,
         "relations": sorted(relations, key=lambda relation: -relation.facts),
         "reliability": reliability,
         "reliability_chart": reliability and reliability_chart(reliability),
-        "rules": RuleTable(reasoner.rules() if is_student else [], reasoner.labels),
+        "rules": rules,
         "page_size": PAGE_SIZE,
         "curves": {name: training_charts(epochs) for name, epochs in histories.items() if epochs},
     }
@@ -124,7 +122,7 @@ def _if_measurable(name: str, measure: Callable[[], _Figure]) -> _Figure | None:
 
 
 def _render(reasoner: Reasoner, **contents: Any) -> str:
-    style, script = asset("diagram.css") + asset("report.css"), asset("rules.js")
+    style, script = asset("diagram.css") + asset("report.css"), asset("report.js")
     pages = Environment(
         loader=PackageLoader("kgreason.viz"),
         autoescape=True,
@@ -136,9 +134,10 @@ def _render(reasoner: Reasoner, **contents: Any) -> str:
     pages.filters.update(
         name=lambda name: Markup(markup.name_html(name, reasoner.labels)),
         rule=lambda rule: Markup(markup.rule_html(rule, reasoner.labels)),
+        card=lambda *parts: Markup(card_html(*parts)),
         percent=percent,
         share=lambda share: percent(share) if share else "0%",
-        number=lambda value, digits=0: f"{value:,.{digits}f}",
+        number=lambda value, digits=0: f"{value:z,.{digits}f}",
         digest=lambda text: "sha256-" + b64encode(hashlib.sha256(text.encode()).digest()).decode(),
     )
     template = pages.get_template("report.html")

@@ -51,7 +51,12 @@ def visit(browser):
 
     def visit(file):
         page, address = context.new_page(), file.as_uri()
-        page.on("request", lambda request: request.url == address or events.append(request.url))
+        page.on(
+            "request",
+            lambda request: (
+                request.url.startswith((address, "data:")) or events.append(request.url)
+            ),
+        )
         page.on("console", lambda message: events.append(message.text))
         page.on("pageerror", events.append)
         page.goto(address)

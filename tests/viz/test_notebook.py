@@ -39,7 +39,7 @@ def test_any_other_body_is_listed_and_an_assumed_atom_is_marked():
     tree = displayed(Proof(Atom("a", "r", "b"), "rule", 0.5, STAR, body))
     assert len(texts(tree, "kg-walk")) == 3
     assert texts(tree, "kg-fact") == ["s →"]
-    assert texts(tree, "kg-assumed") == ["r →ASSUMED, not in the graph (0.50)"]
+    assert texts(tree, "kg-assumed") == ["r →ASSUMED, not a known fact (0.50)"]
 
 
 def test_names_are_text(odd_names):

@@ -54,6 +54,17 @@ def test_a_font_is_added_only_for_characters_that_the_first_lacks():
     assert len(font_families("Zoë שרה", "monospace")) == 2
 
 
+@pytest.mark.parametrize("suffix", ["png", "svg", "pdf"])
+def test_a_drawing_replaces_only_an_earlier_one_unless_forced(tmp_path, suffix):
+    (file := tmp_path / f"proof.{suffix}").write_text("mine")
+    with pytest.raises(InputError, match="--force"):
+        draw_proof(step("a", "b"), file)
+    draw_proof(step("a", "b"), file, force=True)
+    first = file.read_bytes()
+    draw_proof(step("a", "c"), file)
+    assert file.read_bytes() != first
+
+
 def test_an_unknown_format_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"\.png, \.svg, \.pdf"):
         draw_proof(PROOF, tmp_path / "proof.doc")

@@ -1,7 +1,9 @@
 import html
 import math
 import re
+from base64 import b64decode
 
+import matplotlib
 import pytest
 
 import kgreason
@@ -31,11 +33,27 @@ def test_the_page_has_the_reasoners_own_figures(reasoner, tmp_path):
     for name, own in metrics.by_relation.items():
         assert re.search(rf" {name} \d+ {own.queries} \S+ \S+ {own.mrr:.3f}", text)
     assert f"{100 * reasoner.reliability().error:.1f} percentage points" in text
-    assert text.count("% likely ") == 3
+    assert len(re.findall(r"\d% likely ", text)) == 3
     for found in reasoner.suggest(top=3, progress=False):
         assert f"{' '.join(found.fact)} {percent(found.probability)} likely" in text
     assert f"The first 20 of {len(reasoner.rules())}." in text
-    assert text.count("Epoch Validation MRR") == 2
+    bins = reasoner.reliability().bins
+    assert f"of these {sum(own.answers for own in bins)} first answers" in text
+    assert f"need not equal Hits@1 ({percent(metrics.hits[1])})" in text
+
+
+def test_the_legend_and_the_teacher_are_the_models_own(reasoner, gated, tmp_path):
+    for model, figure, other in ((reasoner, "points", "strength"), (gated, "strength", "points")):
+        text = text_of(model, tmp_path, top=2).partition("How often is")[0]
+        legend, _, cards = text.partition("Save decisions")
+        assert all(figure in part and other not in part for part in (legend[-500:], cards))
+        assert ("Its teacher" in (tmp_path / "report.html").read_text("utf-8")) == (model is gated)
+
+
+def test_held_out_facts_are_marked(reasoner, family, tmp_path):
+    hidden = family.named(family.valid_triples) + family.named(family.test_triples)
+    marked = sum(found.fact in hidden for found in reasoner.suggest(top=40, progress=False))
+    assert 0 < marked == text_of(reasoner, tmp_path, top=40).count("held out: known to be true")
 
 
 @pytest.mark.parametrize(
@@ -62,22 +80,27 @@ def test_without_calibration_suggestions_show_scores(reasoner, tmp_path):
     assert "only its most promising parts" in text
 
 
-@pytest.mark.parametrize(
-    "losses", [[0.0], [1.0, 1.0], [-3.0, -3.0], [2.0, math.nan, 1e-9], list(range(500))]
-)
-def test_curves_stay_inside_their_axes(losses):
-    loss, mrr = training_charts([Epoch(value, 1.0) for value in losses])
-    assert len(loss.line) == sum(map(math.isfinite, losses))
-    for chart in (loss, mrr):
-        assert all(chart.x.start <= x <= chart.x.end for x, _ in chart.line)
-        assert all(chart.y.end <= y <= chart.y.start for _, y in chart.line)
-        assert len(set(chart.y.ticks.values())) == len(chart.y.ticks) > 1
-    assert [dot.x for dot in mrr.dots if dot.marked] == [mrr.line[-1][0]]
+@pytest.mark.parametrize("losses", [[0.0], [2.0, math.nan, 1e-9], list(range(500))])
+def test_any_history_is_charted_whatever_the_users_style(losses):
+    history = [Epoch(value, 1.0) for value in losses]
+    charts = training_charts(history)
+    assert list(charts) == ["Loss by epoch", "Validation MRR by epoch"]
+    assert b"<!-- Loss -->" in b64decode(charts["Loss by epoch"].partition(",")[2])
+    with matplotlib.rc_context({"text.color": "red", "lines.linewidth": 9}):
+        assert training_charts(history) == charts
+
+
+def test_a_curve_with_no_figure_has_no_chart():
+    assert list(training_charts([Epoch(1.0, None)] * 2)) == ["Loss by epoch"]
 
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("mine.html", "not be overwritten"), (".", "a folder"), ("mine.html/a.html", "not a folder")],
+    [
+        ("mine.html", "may hold work of yours"),
+        (".", "a folder"),
+        ("mine.html/a.html", "not a folder"),
+    ],
 )
 def test_a_bad_destination_is_refused_before_the_search(
     name, message, reasoner, tmp_path, monkeypatch
@@ -101,4 +124,4 @@ def test_the_command_writes_beside_the_model_and_replaces_its_report(reasoner, w
         assert f"<title>{title} ·" in (workspace / "kin/report.html").read_text("utf-8")
     assert kgreason.load("kin").name == "additive"
     assert status("no-such-model", "--out", "quick.toml") == 2
-    assert "quick.toml: this is no kgreason report" in capsys.readouterr().err
+    assert "quick.toml exists, and may hold" in capsys.readouterr().err
