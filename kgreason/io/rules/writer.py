@@ -89,8 +89,10 @@ def _encoded(rules: list[Rule], form: RuleForm, labels: Mapping[str, str]) -> tu
 
 
 def _describe(measures: Measures) -> str:
-    return (
-        f"support {measures.support}, head coverage {measures.head_coverage:.3f}, "
-        f"confidence {measures.std_confidence:.3f}, PCA confidence {measures.pca_confidence:.3f}"
-        + (", sampled" if measures.sampled else "")
-    )
+    shares = {
+        "head coverage": measures.head_coverage,
+        "confidence": measures.std_confidence,
+        "PCA confidence": measures.pca_confidence,
+    }
+    known = (f"{name} {share:.3f}" for name, share in shares.items() if share is not None)
+    return ", ".join([f"support {measures.support}", *known, *["sampled"] * measures.sampled])
