@@ -3,6 +3,7 @@
 from base64 import b64encode
 from collections.abc import Sequence
 from io import BytesIO
+from typing import Any
 
 import numpy as np
 from matplotlib import style
@@ -14,7 +15,7 @@ from kgreason.training import Epoch
 
 _INK, _MOST_DOTS = "#2b62b8", 40
 # The user's own matplotlib settings do not apply, and the same figures give the same bytes.
-_STYLE = [
+_STYLE: list[str | dict[str, Any]] = [
     "default",
     {
         "figure.figsize": (4.2, 2.8),

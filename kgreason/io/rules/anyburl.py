@@ -81,7 +81,7 @@ def _as_path(rule: Rule) -> list[Atom]:
     """The head, then the body as a path from the head's variable, with AnyBURL's letters."""
     head, relation, tail = rule.head
     start, other = (head, tail) if isinstance(head, Variable) else (tail, head)
-    letters = {other: Variable("Y")} if isinstance(other, Variable) else {}
+    letters: dict[Term, Term] = {other: Variable("Y")} if isinstance(other, Variable) else {}
     letters[start] = Variable("X" if start == head else "Y")
     is_closed, is_loop = len(letters) == 2, head == tail
     if isinstance(start, Variable) and not (is_loop and len(rule.body) != 1):
