@@ -1,14 +1,17 @@
 """What results need in order to be shown, without knowing how they are drawn."""
 
-from pkgutil import resolve_name
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 
 class Displayed:
     """A result that a notebook displays as a drawing."""
 
+    draw: ClassVar[Callable[[Any], str]]  # Set by the package's root, which may import viz.
+
     def to_html(self) -> str:
         """The drawing, with its styles."""
-        return resolve_name("kgreason.viz.cards:notebook_html")(self)
+        return Displayed.draw(self)
 
     def _repr_html_(self) -> str:
         return self.to_html()

@@ -9,7 +9,7 @@ from contextlib import nullcontext, redirect_stdout
 from typer import Typer
 
 from kgreason.cli.asking import evaluate, predict, rules
-from kgreason.cli.building import add, datasets, demo, fit, mine
+from kgreason.cli.building import add, datasets, demo, fit, mine, models
 from kgreason.cli.discovering import audit, suggest
 from kgreason.cli.reporting import report
 from kgreason.cli.text import inert
@@ -22,7 +22,8 @@ app = Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, fit, predict, suggest, audit, report, add, evaluate, mine, rules, datasets):
+_COMMANDS = demo, fit, predict, suggest, audit, report, add, evaluate, mine, rules, models, datasets
+for command in _COMMANDS:
     app.command()(command)
 
 
@@ -37,7 +38,9 @@ class _Notes(logging.Handler):
 def main(arguments: list[str] | None = None) -> None:
     """Runs one command and exits. A user's mistake is one line and the status 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # A file or a pipe must get every name whole, whatever the system's code page is.
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     logger, notes = logging.getLogger("kgreason"), _Notes()
     level = logger.level
     # Under torchrun, the first process speaks for all.

@@ -1,15 +1,28 @@
 """What several commands take."""
 
+import os
+import pkgutil
+import re
+import sys
+from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from kgreason.errors import InputError
 from kgreason.memory import set_memory_budget
 
 if TYPE_CHECKING:
     from kgreason.io import ReadOptions
     from kgreason.pipeline import Reasoner
+
+_CLASS = re.compile(r"[\w.]+:[\w.]+")
+
+
+class RuleFormat(StrEnum):
+    prolog = "prolog"
+    anyburl = "anyburl"
 
 
 Graph = Annotated[
@@ -17,6 +30,12 @@ Graph = Annotated[
     Argument(metavar="GRAPH", help="A benchmark, a file of triples, or a train/valid/test folder."),
 ]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A saved reasoner.")]
+OwnModel = Annotated[
+    str | None,
+    Option("--model", metavar="MODULE:CLASS", help="The model's class, if it is your own."),
+]
+Force = Annotated[bool, Option("--force", help="Replace what is there, even if it may be yours.")]
+RuleForm = Annotated[RuleFormat, Option("--format", help="The form of the rule file.")]
 Seed = Annotated[int | None, Option(metavar="N", help="The random seed.  [default: 0]")]
 Device = Annotated[str | None, Option(metavar="D", help="cpu, cuda or cuda:N.  [default: cpu]")]
 Memory = Annotated[
@@ -51,10 +70,26 @@ def reading(**flags: str | Path | None) -> "ReadOptions":
     return ReadOptions.checked(flags)
 
 
+def name_or_class(text: str | None) -> Any:
+    """Imports the class of `package.module:Class`. Any other text, and a path, stays as it is."""
+    if text is None or not _CLASS.fullmatch(text) or os.path.exists(text):
+        return text
+    if os.getcwd() not in sys.path:  # As under `python -m`, but it hides no installed package.
+        sys.path.append(os.getcwd())
+    try:
+        return pkgutil.resolve_name(text)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"{text} cannot be imported: {error}") from error
+
+
 def open_reasoner(
-    folder: Path, device: str | None, graph: str | None = None, options: "ReadOptions | None" = None
+    folder: Path,
+    model: str | None,
+    device: str | None = None,
+    graph: str | None = None,
+    options: "ReadOptions | None" = None,
 ) -> "Reasoner":
     from kgreason import pipeline
 
-    reasoner = pipeline.load(folder, device=device or "cpu")
+    reasoner = pipeline.load(folder, model=name_or_class(model), device=device or "cpu")
     return reasoner if graph is None else reasoner.with_graph(graph, options)

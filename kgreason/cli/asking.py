@@ -13,10 +13,14 @@ from kgreason.cli.arguments import (
     Delimiter,
     Device,
     Folder,
+    Force,
     Json,
     Memory,
     OtherGraph,
+    OwnModel,
     Proofs,
+    RuleForm,
+    RuleFormat,
     Sheet,
     TailOnly,
     open_reasoner,
@@ -46,10 +50,12 @@ def predict(
     draw: Annotated[
         Path | None, Option(metavar="FILE", help="Draw the best proof as .png, .svg or .pdf.")
     ] = None,
+    force: Force = False,
     graph: OtherGraph = None,
     columns: Columns = None,
     delimiter: Delimiter = None,
     sheet: Sheet = None,
+    model: OwnModel = None,
     device: Device = None,
     memory: Memory = MEMORY_GIB,
     as_json: Json = False,
@@ -65,11 +71,13 @@ def predict(
 
     if draw is not None:
         from kgreason import viz
+        from kgreason.io.atomic import check_result
 
         viz.drawing_format(draw)
+        check_result(draw, force=force)
     options = reading(columns=columns, delimiter=delimiter, sheet=sheet)
     asked = [(head, relation or "", tail)] if queries is None else io.read_queries(queries, options)
-    reasoner = open_reasoner(folder, device, graph, options)
+    reasoner = open_reasoner(folder, model, device, graph, options)
     results = reasoner.ask_all(asked, top=top, proofs=proofs, fallback=fallback)
     if not as_json and reasoner.calibration is not None:
         logger.info("a probability here assumes that the query does lack an answer")
@@ -88,7 +96,7 @@ def predict(
         if draw is not None:
             if not (answers and answers[0].proofs):
                 raise InputError("there is no proof to draw")
-            viz.draw_proof(answers[0].proofs[0].labelled(reasoner.labels), draw)
+            viz.draw_proof(answers[0].proofs[0].labelled(reasoner.labels), draw, force=force)
 
 
 def evaluate(
@@ -114,6 +122,7 @@ def evaluate(
     columns: Columns = None,
     delimiter: Delimiter = None,
     sheet: Sheet = None,
+    model: OwnModel = None,
     device: Device = None,
     memory: Memory = MEMORY_GIB,
     as_json: Json = False,
@@ -122,7 +131,7 @@ def evaluate(
     from kgreason import io
 
     options = reading(columns=columns, delimiter=delimiter, sheet=sheet)
-    reasoner = open_reasoner(folder, device, graph, options)
+    reasoner = open_reasoner(folder, model, device, graph, options)
     facts = None if file is None else io.read_triples(file, options)
     metrics = reasoner.evaluate(facts, tail_only=tail_only, relations=relations)
     figures, lines = metrics.to_json(), [text.format_metrics(metrics)]
@@ -150,18 +159,24 @@ def rules(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Write them to edit, and to give to fit --rules.")
     ] = None,
+    form: RuleForm = RuleFormat.prolog,
+    force: Force = False,
+    model: OwnModel = None,
     as_json: Json = False,
 ) -> None:
     """List a model's rules, most trusted first, with what it learned about each."""
     if out is not None and as_json:
         raise InputError("--out writes a rule file, so it goes without --json")
+    if out is None and form != RuleFormat.prolog:
+        raise InputError("--format is the form of a rule file, so it goes with --out")
     from kgreason import io
 
-    reasoner = open_reasoner(folder, None)
+    reasoner = open_reasoner(folder, model)
     listed = reasoner.rules(relation)[:top]
     if out is not None:
-        io.export_rules([rule for rule, _ in listed], out, reasoner.labels)
-        print(f"{len(listed)} rules in {text.inert(str(out))}")
+        found = [rule for rule, _ in listed]
+        written = io.export_rules(found, out, reasoner.labels, form=form.value, force=force)
+        print(f"{written} rules in {text.inert(str(out))}")
     elif as_json:
         for rule, learned in listed:
             print(json.dumps(rule.to_json() | {"learned": learned}))

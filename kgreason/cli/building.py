@@ -14,15 +14,19 @@ from kgreason.cli.arguments import (
     Delimiter,
     Device,
     Folder,
+    Force,
     Graph,
     Json,
     Labels,
     Memory,
+    OwnModel,
+    RuleForm,
+    RuleFormat,
     Seed,
     Sheet,
     TailOnly,
     Types,
-    open_reasoner,
+    name_or_class,
     reading,
 )
 from kgreason.defaults import MEMORY_GIB
@@ -32,6 +36,7 @@ logger = logging.getLogger(__name__)
 
 def demo(
     out: Annotated[Path | None, Option(metavar="DIR", help="Also save the reasoner.")] = None,
+    force: Force = False,
     seed: Seed = None,
     device: Device = None,
     memory: Memory = MEMORY_GIB,
@@ -39,7 +44,7 @@ def demo(
     """Run the whole job on a generated family graph, with no download."""
     from kgreason import pipeline
 
-    reasoner = pipeline.fit(seed=seed, device=device, out=out)
+    reasoner = pipeline.fit(seed=seed, device=device, out=out, force=force)
     print(text.format_metrics(reasoner.evaluate()))
     print("\nThree questions whose answers were held out of the graph:")
     held_out = reasoner.graph.named(reasoner.graph.test_triples)
@@ -56,29 +61,29 @@ def fit(
         str | None,
         Option(
             metavar="NAME",
-            help="With proofs: additive (the default), g-rcbm, c-rcbm, i-dcr, r-cbm. "
-            "With paths: sce, multi-hop, pt-mh, minerva. "
-            "Without: complex, rotate, distmult, transe, expressive, conve.",
+            help="A name that `kgreason models` lists, or package.module:Class.",
         ),
     ] = None,
     teacher: Annotated[
         str | None,
         Option(
             metavar="NAME_OR_DIR",
-            help="An embedding model, a saved one, or none.  [default: complex]",
+            help="An embedding model, a saved one, or none.  [default: the model's choice]",
         ),
     ] = None,
     rules: Annotated[
         str | None, Option(metavar="FILE", help="A rule file, 'published' or 'mined'.")
     ] = None,
-    preset: Annotated[
-        str | None, Option(metavar="NAME", help="paper, paper-teacher or paper-student.")
+    preset: Annotated[str | None, Option(metavar="NAME", help="A named group of settings.")] = None,
+    time: Annotated[
+        float | None, Option(metavar="SECONDS", help="Train for about this long.")
     ] = None,
     seed: Seed = None,
     device: Device = None,
     memory: Memory = MEMORY_GIB,
     config: Config = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the checkpoints in DIR.")] = False,
+    force: Force = False,
     columns: Columns = None,
     delimiter: Delimiter = None,
     sheet: Sheet = None,
@@ -92,10 +97,11 @@ def fit(
 
     reasoner = pipeline.fit(
         graph,
-        model=model,
-        teacher=teacher,
+        model=name_or_class(model),
+        teacher=name_or_class(teacher),
         rules=rules,
         preset=preset,
+        time=time,
         seed=seed,
         device=device,
         config=config,
@@ -104,6 +110,7 @@ def fit(
         ),
         out=out,
         resume=resume,
+        force=force,
     )
     logger.info("saved %s in %s", reasoner.name, out)
     if graph.startswith("countries-") and not tail_only:
@@ -118,6 +125,7 @@ def fit(
 def add(
     folder: Folder,
     file: Annotated[str, Argument(metavar="FILE", help="The new facts.")],
+    model: OwnModel = None,
     columns: Columns = None,
     delimiter: Delimiter = None,
     sheet: Sheet = None,
@@ -125,18 +133,20 @@ def add(
     types: Types = None,
 ) -> None:
     """Add facts and entities to a saved reasoner, with no training."""
-    reasoner = open_reasoner(folder, None)
-    before = reasoner.evidence.num_entities
-    facts = reasoner.add(
-        file, reading(columns=columns, delimiter=delimiter, sheet=sheet, labels=labels, types=types)
-    )
-    reasoner.save(folder)
+    from kgreason import pipeline
+
+    options = reading(columns=columns, delimiter=delimiter, sheet=sheet, labels=labels, types=types)
+    with pipeline.editing(folder, model=name_or_class(model)) as reasoner:
+        before = reasoner.evidence.num_entities
+        facts = reasoner.add(file, options)
     print(f"added {facts} facts and {reasoner.evidence.num_entities - before} entities")
 
 
 def mine(
     graph: Graph,
     out: Annotated[Path, Option(metavar="FILE", help="Where to write the rules.")],
+    form: RuleForm = RuleFormat.prolog,
+    force: Force = False,
     max_length: Annotated[
         int | None, Option(metavar="N", help="The most body atoms, 1 to 5.  [default: by density]")
     ] = None,
@@ -154,12 +164,29 @@ def mine(
     from kgreason.pipeline.rule_sources import MINED_NOTE
     from kgreason.utils import processes
 
-    check_result(out)
+    check_result(out, force=force)
     data = pipeline.open_graph(graph, reading(columns=columns, delimiter=delimiter, sheet=sheet))
     found = pipeline.mine(data, seed=seed, device=device, config=config, max_length=max_length)
     if processes.rank() == 0:
-        io.export_rules(found, out, data.labels, MINED_NOTE)
-    print(f"{len(found)} rules in {text.inert(str(out))}")
+        written = io.export_rules(found, out, data.labels, MINED_NOTE, form=form.value, force=force)
+        print(f"{written} rules in {text.inert(str(out))}")
+
+
+def models() -> None:
+    """List the models and the presets."""
+    from kgreason.models.registry import DEFAULT_MODELS, MODELS, PRESETS
+
+    rows = [
+        [
+            name + " (the default)" * (name == DEFAULT_MODELS[0]),
+            f"[{model.cls.section}]",
+            ", ".join(model.cls.takes),
+            (model.layer or model.cls).__name__,
+        ]
+        for name, model in MODELS.items()
+    ]
+    print(text.table(["name", "settings", "takes", "class"], rows, "<<<<"))
+    print(f"\npresets: {', '.join(PRESETS)}")
 
 
 def datasets() -> None:

@@ -10,7 +10,16 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from kgreason.cli import text
-from kgreason.cli.arguments import Device, Folder, Json, Memory, Proofs, open_reasoner
+from kgreason.cli.arguments import (
+    Device,
+    Folder,
+    Force,
+    Json,
+    Memory,
+    OwnModel,
+    Proofs,
+    open_reasoner,
+)
 from kgreason.defaults import MEMORY_GIB, SUGGESTION_BUDGET
 from kgreason.errors import InputError
 
@@ -32,7 +41,6 @@ Form = Annotated[
     Option("--format", help="nt is N-Triples.  [default: by the name of --out, else table]"),
 ]
 Out = Annotated[Path | None, Option(metavar="FILE", help="Write to this file.")]
-Force = Annotated[bool, Option("--force", help="Replace the file if it exists.")]
 Budget = Annotated[int, Option(metavar="N", min=1, help="The most queries to ask.")]
 
 
@@ -45,14 +53,17 @@ def suggest(
     out: Out = None,
     force: Force = False,
     budget: Budget = SUGGESTION_BUDGET,
+    model: OwnModel = None,
     device: Device = None,
     memory: Memory = MEMORY_GIB,
     as_json: Json = False,
 ) -> None:
     """List the most probable missing facts, with their proofs."""
     form = _format(form, as_json, out, force)
-    found = open_reasoner(folder, device).suggest(relation, top=top, proofs=proofs, budget=budget)
-    _write(found, form, out, text.SUGGESTION_COLUMNS, "no new fact can be proved")
+    found = open_reasoner(folder, model, device).suggest(
+        relation, top=top, proofs=proofs, budget=budget
+    )
+    _write(found, form, out, force, text.SUGGESTION_COLUMNS, "no new fact can be proved")
 
 
 def audit(
@@ -63,14 +74,15 @@ def audit(
     form: Form = None,
     out: Out = None,
     force: Force = False,
+    model: OwnModel = None,
     device: Device = None,
     memory: Memory = MEMORY_GIB,
     as_json: Json = False,
 ) -> None:
     """List the facts that the rest of the graph supports least or contradicts most."""
     form = _format(form, as_json, out, force)
-    found = open_reasoner(folder, device).audit(relation, top=top, proofs=proofs)
-    _write(found, form, out, text.SUSPECT_COLUMNS, "no fact is in doubt")
+    found = open_reasoner(folder, model, device).audit(relation, top=top, proofs=proofs)
+    _write(found, form, out, force, text.SUSPECT_COLUMNS, "no fact is in doubt")
 
 
 def _format(form: Format | None, as_json: bool, out: Path | None, force: bool) -> Format:
@@ -80,12 +92,9 @@ def _format(form: Format | None, as_json: bool, out: Path | None, force: bool) -
     form = Format.json if as_json else form
     if out is None:
         return form or Format.table
-    from kgreason.io.atomic import check_output
+    from kgreason.io.atomic import check_result
 
-    # A list of facts may have a colleague's notes in it by now, or be the graph itself.
-    if out.is_file() and not force:
-        raise InputError(f"{out} exists; name another file, or replace it with --force")
-    check_output(out)
+    check_result(out, force=force)
     suffixes = {".txt": "table", ".csv": "csv", ".json": "json", ".jsonl": "json", ".nt": "nt"}
     if form is None and out.suffix.lower() not in suffixes:
         raise InputError(f"{out}: end the name in {', '.join(suffixes)}, or give --format")
@@ -93,10 +102,15 @@ def _format(form: Format | None, as_json: bool, out: Path | None, force: bool) -
 
 
 def _write(
-    found: Sequence["Finding"], form: Format, out: Path | None, columns: list[str], if_none: str
+    found: Sequence["Finding"],
+    form: Format,
+    out: Path | None,
+    force: bool,
+    columns: list[str],
+    if_none: str,
 ) -> None:
     from kgreason import io
-    from kgreason.io.atomic import write_output
+    from kgreason.io.atomic import write_result
 
     if form == Format.csv:
         content = io.format_csv(*text.finding_rows(found, columns))
@@ -109,5 +123,7 @@ def _write(
     if out is None:
         sys.stdout.write(content)
     else:  # Without a byte-order mark, Excel takes a CSV file for Windows-1252.
-        write_output(out, content.encode("utf-8-sig" if form == Format.csv else "utf-8"))
+        write_result(
+            out, content.encode("utf-8-sig" if form == Format.csv else "utf-8"), force=force
+        )
         print(f"{len(found)} facts in {text.inert(str(out))}", file=sys.stderr)

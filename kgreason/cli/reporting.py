@@ -6,7 +6,14 @@ from typing import Annotated
 from typer import Option
 
 from kgreason.cli import text
-from kgreason.cli.arguments import Device, Folder, Memory, open_reasoner
+from kgreason.cli.arguments import (
+    Device,
+    Folder,
+    Force,
+    Memory,
+    OwnModel,
+    open_reasoner,
+)
 from kgreason.cli.discovering import Budget
 from kgreason.defaults import MEMORY_GIB, SUGGESTION_BUDGET
 
@@ -21,6 +28,8 @@ def report(
     ] = None,
     top: Annotated[int, Option(metavar="K", min=1, help="How many suggestions to draw.")] = 20,
     budget: Budget = SUGGESTION_BUDGET,
+    force: Force = False,
+    model: OwnModel = None,
     device: Device = None,
     memory: Memory = MEMORY_GIB,
 ) -> None:
@@ -29,8 +38,9 @@ def report(
     from kgreason.io.atomic import check_result
 
     if out is not None:
-        check_result(out)
-    reasoner = open_reasoner(folder, device)
+        check_result(out, force=force)
+    reasoner = open_reasoner(folder, model, device)
     out = out or folder / "report.html"
-    viz.write_report(reasoner, out, title=title or folder.resolve().name, top=top, budget=budget)
+    title = title or folder.resolve().name
+    viz.write_report(reasoner, out, title=title, top=top, budget=budget, force=force)
     print(f"report in {text.inert(str(out))}")

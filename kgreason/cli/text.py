@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
+from kgreason.display import percent
+
 if TYPE_CHECKING:
     from kgreason.evaluation import Metrics
     from kgreason.io import NamedQuery
@@ -61,16 +63,15 @@ def format_faithfulness(figures: dict[str, float]) -> str:
 
 
 def format_answers(query: "NamedQuery", answers: Sequence["Answer"], if_none: str) -> str:
-    from kgreason.logic.markup import percent
-
     head, relation, tail = ("?" if name is None else inert(name) for name in query)
     lines = [f"{relation}({head}, {tail})"]
     for place, answer in enumerate(answers, start=1):
-        note = "NO PROOF: the teacher's guess" if answer.fallback else f"score {answer.score:.4f}"
+        note = "NO PROOF: the teacher's guess" if answer.fallback else f"score {answer.score:z.4f}"
         chance = (
             "" if answer.probability is None else f"probability {percent(answer.probability)}, "
         )
-        lines.append(f"{place:>3}. {inert(answer.label)}  {chance}{note}")
+        note = "a known fact" if answer.known else chance + note
+        lines.append(f"{place:>3}. {inert(answer.label)}  {note}")
         lines += [indent(str(proof.labelled(answer.labels)), " " * 5) for proof in answer.proofs]
         if answer.remainder:
             lines.append(f"     {answer.remainder:+.3f} from other rules")
@@ -79,8 +80,6 @@ def format_answers(query: "NamedQuery", answers: Sequence["Answer"], if_none: st
 
 def format_findings(found: Sequence["Finding"]) -> str:
     """A table of facts, with each one's proofs below its row."""
-    from kgreason.logic.markup import percent
-
     if not found:
         return ""
     doubt = ["doubt"] * hasattr(found[0], "doubt")
@@ -149,10 +148,10 @@ def format_rules(rules: Sequence[tuple["Rule", dict[str, float]]]) -> str:
             shares = measures.head_coverage, measures.std_confidence, measures.pca_confidence
             counted = [
                 "~" * measures.sampled + str(measures.support),
-                *(f"{s:.3f}" for s in shares),
+                *("" if s is None else f"{s:.3f}" for s in shares),
             ]
         weight = "" if rule.weight is None else f"{rule.weight:.3f}"
-        rows.append([*(f"{value:.3f}" for value in figures.values()), weight, *counted, str(rule)])
+        rows.append([*(f"{value:z.3f}" for value in figures.values()), weight, *counted, str(rule)])
     header = [*learned, "weight", "support", "coverage", "std conf", "PCA conf", "rule"]
     used = [i for i in range(len(header)) if not rows or any(row[i] for row in rows)]
     header, *rows = ([row[i] for i in used] for row in (header, *rows))

@@ -4,6 +4,7 @@ import copy
 import inspect
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any, ClassVar, Self
 
@@ -195,6 +196,10 @@ class LinkPredictor(torch.nn.Module, ABC):
         """The score of `proof`, for a query of the relation `rel`, from the weights that the model
         lists and with none of its tensor code. NaN if a reader could not work it out."""
         return math.nan
+
+    def score_of_proofs(self, scores: Sequence[float]) -> float:
+        """The score of an answer whose proofs have these `scores`."""
+        return sum(scores) if self.sums_proofs else max(scores)
 
     def learned(self, relation: int | None = None) -> list[tuple[Rule, dict[str, float]]]:
         """The model's rules, or those for `relation`, each with figures on what it learned."""

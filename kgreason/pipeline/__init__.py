@@ -1,6 +1,7 @@
 """A graph in, a saved reasoner out."""
 
 from kgreason.pipeline.answers import Answer
+from kgreason.pipeline.comparison import compare
 from kgreason.pipeline.findings import Finding, Suggestion, Suspect
 from kgreason.pipeline.fitting import fit, mine
 from kgreason.pipeline.reasoner import Reasoner, editing, load
@@ -12,6 +13,7 @@ __all__ = [
     "Reasoner",
     "Suggestion",
     "Suspect",
+    "compare",
     "editing",
     "fit",
     "load",

@@ -30,12 +30,14 @@ class Answer(Displayed):
     Attributes:
         score: higher is better: an additive student's points, or else a number in [0, 1]. A
             fallback has the teacher's probability less 1, and less again if a proved answer is
-            below 0, which puts it after every proved answer.
+            below 0, which puts it after every proved answer. A known fact scores what it would if
+            it were hidden, but at least 1, and no less than any new answer to its query.
         probability: that the answer is true, given that the query lacks an answer. None if the
             model had no validation facts to learn that from.
         proofs: best first; an embedding model gives none.
         fallback: the teacher's guess, which the model could not prove.
         labels: what to display for the names in this answer.
+        known: the evidence has this fact already.
     """
 
     entity: str
@@ -44,6 +46,7 @@ class Answer(Displayed):
     proofs: list[Proof]
     fallback: bool = False
     labels: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+    known: bool = False
 
     @property
     def label(self) -> str:
@@ -60,7 +63,7 @@ class Answer(Displayed):
     def to_json(self) -> dict[str, Any]:
         data = {"entity": self.entity, "score": self.score, "probability": self.probability}
         label = {"label": self.label} if self.entity in self.labels else {}
-        mark = {"fallback": True} if self.fallback else {}
+        mark = {name: True for name in ("fallback", "known") if getattr(self, name)}
         rest = {} if self.remainder is None else {"remainder": self.remainder}
         return data | label | {"proofs": [proof.to_json() for proof in self.proofs]} | rest | mark
 
@@ -108,10 +111,18 @@ class Answerer:
             guesses = unproved_guesses(fallback, self.index, queries, proved, top)
             append(guesses, curves.guesses if curves else None, guessed=True)
         fact = self.index.lookup(head, rel, tail.clamp(min=0)).masked_fill(tail < 0, -1)
-        for row in (fact >= 0).nonzero()[:, 0].tolist():
-            proof = Proof(graph.atom(*self.index.triples[fact[row]].tolist()), "fact", 1.0)
-            name = graph.entity_names[int(tail[row])]
-            answers[row][:] = [Answer(name, 1.0, 1.0, [proof][:proofs], labels=self.labels)]
+        if len(rows := (fact >= 0).nonzero()[:, 0]):
+            known = queries.select(rows)._replace(hide=fact[rows])
+            others = self.index.neighbors(known.head, known.rel, known.hide)
+            hidden = best_candidates(self.model, known, others, 1)
+            scores = torch.ones_like(floor).scatter_reduce_(0, proved.row, proved.shown, "amax")
+            scores.scatter_reduce_(0, rows[hidden.row], hidden.shown, "amax")
+            for row in rows.tolist():
+                proof = Proof(graph.atom(*self.index.triples[fact[row]].tolist()), "fact", 1.0)
+                name, score = graph.entity_names[int(tail[row])], float(scores[row])
+                answers[row][:] = [
+                    Answer(name, score, 1.0, [proof][:proofs], labels=self.labels, known=True)
+                ]
         return answers
 
     def explain(self, queries: Queries, top: int) -> list[list[Proof]]:

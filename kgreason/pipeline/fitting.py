@@ -5,11 +5,13 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import torch
 
 from kgreason.data import KnowledgeGraph, NamedTriple, hold_out
+from kgreason.data.mirrors import report_mirrors
 from kgreason.discovery import Calibration
 from kgreason.errors import InputError
 from kgreason.io import ReadOptions
@@ -47,6 +49,7 @@ def fit(
     rules: RuleSource | None = None,
     reward: Callable[..., torch.Tensor] | None = None,
     preset: str | None = None,
+    time: float | None = None,
     seed: int | None = None,
     device: str | torch.device | None = None,
     config: Config | None = None,
@@ -68,12 +71,14 @@ def fit(
         rules: a rule file, a list of rules, "published" or "mined" (the usual default).
         reward: a walker's reward, in place of the binary or soft one.
         preset: a named group of settings, such as "paper".
+        time: about how many seconds to take, in place of the `epochs` and `patience` settings.
         config: a TOML file, or a mapping with the same content. The other arguments win over it.
         reading: how to read `graph`, and files of labels and types.
         out: a folder for the checkpoints, the logs and then the saved reasoner.
         resume: go on from the checkpoints that the same call left in `out`.
         force: replace a reasoner in `out` even if it is of another graph, or has added facts.
     """
+    started = monotonic()
     if out is not None:
         check_writable(Path(out), out)
     elif resume:
@@ -82,7 +87,7 @@ def fit(
     tutor = open_teacher(teacher)
     own = [one for one in (tutor, chosen) if isinstance(one, Model)]
     settings = gather_settings(
-        config, own, options, preset=preset, seed=seed, device=device and str(device)
+        config, own, options, preset=preset, time=time, seed=seed, device=device and str(device)
     )
     chosen = chosen or (find_model(settings.model) if settings.model else None)
     target = join_processes(open_device(settings.device))
@@ -120,6 +125,7 @@ def fit(
             benchmark=built_in_name(graph),
             journal=journal,
             progress=progress,
+            deadline=settings.time and started + settings.time,
         )
         trained = run.build()
         calibration = Calibration.fit(trained, data)
@@ -171,10 +177,10 @@ def _first_to_take(rules: list[Rule] | None, models: list[Model], graph: Knowled
     raise InputError(objection)
 
 
-def _added_to(source: GraphSource) -> frozenset[NamedTriple]:
+def _added_to(source: GraphSource) -> Mapping[NamedTriple, bool]:
     """The added facts, if `source` is a saved reasoner."""
     is_saved = isinstance(source, str | PathLike) and not built_in_name(source)
-    return StoredFacts.read(source).added if is_saved and is_reasoner(source) else frozenset()
+    return StoredFacts.read(source).added if is_saved and is_reasoner(source) else {}
 
 
 def _split(graph: KnowledgeGraph, teacher: TeacherChoice, seed: int) -> KnowledgeGraph:
@@ -189,4 +195,5 @@ def _split(graph: KnowledgeGraph, teacher: TeacherChoice, seed: int) -> Knowledg
         *(graph.num_entities, graph.num_relations, graph.num_edges),
         *(len(graph.valid_triples), len(graph.test_triples)),
     )
+    report_mirrors(graph)
     return graph

@@ -17,7 +17,7 @@ def _from_1(parts: dict[str, bytes]) -> None:
         trained = restore_graph("graph", parts).with_borrowed_facts()
         grown = restore_graph("evidence", parts)
         added = set(grown.named(grown.triples)).difference(trained.named(trained.triples))
-        parts["added.json"] = as_json(sorted(added))
+        parts["added.json"] = as_json([(fact, True) for fact in sorted(added)])
     if "model.json" not in parts:
         return
     old, rules = json.loads(parts["model.json"]), json.loads(parts.pop("rules.json"))

@@ -77,7 +77,7 @@ class Reasoner:
         self.model, self.calibration = model.eval(), calibration
         self.history, self.teacher_history = list(history), list(teacher_history)
         self._trained = self.model, self.graph
-        # Each folder that this was loaded from or saved in, as it was then.
+        # The folder that this was loaded from, as this reasoner last saw it.
         self._seen: dict[str, folder.Manifest] = {}
         # The name of a teacher that could not be loaded, and the parts that still hold it.
         self._absent_teacher: str | None = None
@@ -205,21 +205,24 @@ class Reasoner:
         return findings.suspects(self._answerer, found, proofs)
 
     def add(self, facts: GraphSource, reading: ReadOptions | None = None) -> int:
-        """Puts `facts` into the evidence, with no training, and returns how many were new."""
+        """Puts `facts` into the evidence, with no training, and returns how many were new.
+
+        A fact that is marked as false is kept as such, and leaves the evidence.
+        """
         before = self.evidence
         more = open_graph(facts, reading)
-        grown = with_additions(self._vocabulary, more, reading or ReadOptions())
+        grown, news = with_additions(self._vocabulary, more, reading or ReadOptions())
         grown = TypeFilter.carry_over(before, grown)
         self._check_new_entities(grown.entity_names[before.num_entities :])
         if not self.model.gives_proofs:
             logger.warning(
                 "%s learns nothing from added facts; it only stops listing them", self.name
             )
-        added = self._facts.added.union(grown.named(grown.triples[before.num_edges :]))
+        added = {**self._facts.added, **news}
         self.evidence, self._facts = grown, replace(self._facts, grown=grown, added=added)
         for stale in ("_answerer", "_vocabulary"):
             vars(self).pop(stale, None)
-        return grown.num_edges - before.num_edges
+        return len(news)
 
     def evaluate(
         self,
@@ -328,10 +331,12 @@ class Reasoner:
             is_known = not force and place in self._seen and folder.has_manifest(path)
             if is_known and folder.read_manifest(path) != self._seen[place]:
                 raise InputError(
-                    f"{path} has changed since this reasoner was loaded or saved; load it again "
+                    f"{path} has changed since this reasoner was loaded; load it again "
                     f"and repeat the change, {FORCE_HINT}"
                 )
-            self._seen[place] = folder.write(path, parts | facts.dump())
+            manifest = folder.write(path, parts | facts.dump())
+        if place in self._seen:
+            self._seen = {place: manifest}
 
     @cached_property
     def _answerer(self) -> Answerer:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from time import monotonic
 from typing import Any
 
 import torch
@@ -18,6 +19,9 @@ from kgreason.pipeline.teachers import NO_TEACHER, TeacherChoice, TrainedTeacher
 from kgreason.training import Epoch, Journal, calibrate, train
 
 logger = logging.getLogger(__name__)
+
+# Shares of the time that is left. What the model leaves is for calibrating and saving.
+_FOR_THE_MODEL, _FOR_A_TEACHER, _FOR_A_FALLBACK = 0.9, 0.3, 0.1
 
 
 @dataclass
@@ -34,6 +38,7 @@ class Fitting:
     benchmark: str | None
     journal: Journal | None
     progress: bool
+    deadline: float | None
     history: list[Epoch] = field(default_factory=list, init=False)
     teacher_history: list[Epoch] = field(default_factory=list, init=False)
 
@@ -51,7 +56,12 @@ class Fitting:
             return model
         name = model_of(model).name
         self.history = train(
-            model, self.graph, name=name, progress=self.progress, journal=self.journal
+            model,
+            self.graph,
+            time=self._seconds(_FOR_THE_MODEL),
+            name=name,
+            progress=self.progress,
+            journal=self.journal,
         )
         return model
 
@@ -62,7 +72,7 @@ class Fitting:
                 logger.warning("the teacher is trained already, so [%s] does not apply", section)
             return chosen.for_graph(self.graph)
         if isinstance(chosen, Model):
-            run = self._run_of(chosen, options)
+            run = self._run_of(chosen, options, _FOR_A_TEACHER if required else _FOR_A_FALLBACK)
             teacher, self.teacher_history = run.build(), run.history
             return teacher
         if required:
@@ -73,13 +83,24 @@ class Fitting:
         return None
 
     def another(self, name: str) -> Any:
-        return self._run_of(MODELS[name], {}).build()
+        return self._run_of(MODELS[name], {}, _FOR_A_TEACHER).build()
 
-    def _run_of(self, model: Model, defaults: dict[str, Any]) -> "Fitting":
+    def _run_of(self, model: Model, defaults: dict[str, Any], share: float) -> "Fitting":
         options = defaults | self.settings.section_of(model)
+        seconds = self._seconds(share)
+        deadline = None if seconds is None else monotonic() + seconds
         return replace(
-            self, model=model, options=options, chosen_teacher=None, rules=None, reward=None
+            self,
+            model=model,
+            options=options,
+            chosen_teacher=None,
+            rules=None,
+            reward=None,
+            deadline=deadline,
         )
+
+    def _seconds(self, share: float) -> float | None:
+        return self.deadline and share * max(self.deadline - monotonic(), 0)
 
     @contextmanager
     def _seeded(self) -> Iterator[None]:

@@ -37,6 +37,7 @@ class Settings(Options):
     rules: str | None = None
     distinct: bool | None = None
     preset: str | None = None
+    time: float | None = Field(None, gt=0)
     seed: int = Field(0, ge=0, lt=2**32)
     device: str = "cpu"
     mining: dict[str, Any] = Field(default_factory=dict)

@@ -1,6 +1,7 @@
 """The facts that a saved folder holds, and what a save may replace."""
 
 import json
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -23,20 +24,20 @@ class StoredFacts:
     Attributes:
         graph: as it was split for training.
         grown: the evidence, if it was changed after the training.
-        added: the facts that were ever given to `add`. The folder may be their only copy, so the
-            list outlives a new fit.
+        added: the facts that were ever given to `add`, and whether each was given as true. The
+            folder may be their only copy, so this record outlives a new fit.
     """
 
     graph: KnowledgeGraph
     grown: KnowledgeGraph | None = None
-    added: frozenset[NamedTriple] = field(default_factory=frozenset)
+    added: Mapping[NamedTriple, bool] = field(default_factory=dict)
 
     def dump(self) -> dict[str, bytes]:
         parts = serial.dump_graph("graph", self.graph)
         if self.grown is not None:
             parts |= serial.dump_graph("evidence", self.grown)
         if self.added:
-            parts["added.json"] = serial.as_json(sorted(self.added))
+            parts["added.json"] = serial.as_json(sorted(self.added.items()))
         return parts
 
     @classmethod
@@ -45,7 +46,7 @@ class StoredFacts:
         return cls(
             serial.restore_graph("graph", parts).to(device),
             serial.restore_graph("evidence", parts).to(device) if has_grown else None,
-            frozenset(map(tuple, json.loads(parts.get("added.json", "[]")))),
+            {tuple(fact): truth for fact, truth in json.loads(parts.get("added.json", "[]"))},
         )
 
     @classmethod
@@ -73,23 +74,34 @@ class StoredFacts:
                 return self
             raise InputError(f"{error}; it will not be overwritten: {FORCE_HINT}") from None
         ours, theirs = self.evidence, old.evidence
-        ours = ours.replace(all_facts(ours))
-        _, added = ours.encode(old.added)
-        lost = old.added.difference(ours.named(added[ours.contains(added)]))
+        has = {
+            True: among(old.added, ours, all_facts(ours)),
+            False: among(old.added, ours, ours.false_triples),
+        }
+        kept = {fact: truth for fact, truth in old.added.items() if fact in has[truth]}
+        lost = old.added.keys() - kept.keys() - self.added.keys()
         if lost and not force:
             raise InputError(
                 f"{path} has {len(lost)} added facts that this graph lacks, such as {min(lost)}; "
                 f"give {path} as the graph to fit all its facts, or {FORCE_HINT}"
             )
         sample = theirs.named(theirs.triples[:: theirs.num_edges // _SAMPLE + 1])
-        if 2 * ours.contains(ours.encode(sample)[1]).sum() < len(sample) and not force:
+        if 2 * len(among(sample, ours, all_facts(ours))) < len(sample) and not force:
             raise InputError(
                 f"{path} holds the reasoner of another graph, most of whose facts this one lacks; "
                 + FORCE_HINT
             )
-        return replace(self, added=self.added | (old.added - lost))
+        return replace(self, added=kept | dict(self.added))
 
 
 def all_facts(graph: KnowledgeGraph) -> torch.Tensor:
     """`[n, 3]`: the evidence and the held-out facts."""
     return torch.cat([graph.triples, graph.valid_triples, graph.test_triples])
+
+
+def among(
+    facts: Collection[NamedTriple], graph: KnowledgeGraph, triples: torch.Tensor
+) -> set[NamedTriple]:
+    """Those of `facts` that are among the `triples` `[n, 3]` of `graph`."""
+    wider, ids = graph.encode(facts)
+    return set(wider.named(ids[wider.replace(triples).contains(ids)]))

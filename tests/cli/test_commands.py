@@ -1,3 +1,4 @@
+import io
 import json
 import re
 import subprocess
@@ -8,6 +9,7 @@ import pytest
 import kgreason
 from kgreason import memory
 from kgreason.io import read_rules
+from kgreason.models.registry import MODELS
 
 
 def test_fit_without_a_test_split_then_evaluate_a_file(run, family, workspace):
@@ -155,3 +157,44 @@ def test_the_memory_flag_sets_the_budget_of_one_command(run, memory_budget):
     assert run("evaluate model").out == frugal
     assert memory.at_once(2**20) == 1024
     assert "number of GiB" in run("evaluate model --memory 0", status=2).err
+
+
+def test_models_lists_the_registry(run):
+    listed = run("models").out
+    assert all(f"\n{name} " in listed for name in MODELS)
+
+
+@pytest.mark.parametrize(
+    ("command", "is_sealed"),
+    [
+        ("predict model {query} --draw out.svg", True),
+        ("predict model {query} --draw out.png", True),
+        ("report model --top 1 --budget 9 --out out.html", True),
+        ("rules model --out out.pl", True),
+        ("mine data --config quick.toml --out out.pl", True),
+        ("mine data --config quick.toml --format anyburl --out out.txt", False),
+        ("rules model --format anyburl --out out.txt", False),
+        ("suggest model --budget 9 --out out.csv", False),
+        ("audit model --relation aunt --out out.csv", False),
+    ],
+)
+def test_an_output_replaces_only_what_it_sealed(command, is_sealed, run, family, tmp_path):
+    query = "--head {} --relation {}".format(*family.named(family.test_triples)[0])
+    command, file = command.format(query=query), tmp_path / command.split()[-1]
+    run(command)
+    run(command, status=0 if is_sealed else 2)
+    file.write_bytes(edited := b"#" + file.read_bytes()[1:])
+    assert "--force" in run(command, status=2).err
+    assert file.read_bytes() == edited
+    run(f"{command} --force")
+    assert file.read_bytes() != edited
+
+
+def test_names_reach_a_pipe_whole_under_a_windows_code_page(run, family, monkeypatch):
+    mother = next(h for h, relation, _ in family.named(family.triples) if relation == "mother")
+    with kgreason.editing("model") as reasoner:
+        reasoner.add([(mother, "mother", "Zoë 李")])
+    monkeypatch.setattr(sys, "stdout", pipe := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    run("suggest model --top 500 --format csv")
+    pipe.flush()
+    assert '"Zoë 李"' in pipe.buffer.getvalue().decode("utf-8")

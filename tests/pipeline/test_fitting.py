@@ -7,7 +7,7 @@ from kgreason.data import KnowledgeGraph
 from kgreason.errors import InputError
 from kgreason.models.additive import student as additive
 from kgreason.nn import GatedConv
-from kgreason.pipeline import run
+from kgreason.pipeline import fitting, run
 from tests.oracles import facts_of, rules_of
 
 
@@ -182,3 +182,26 @@ def test_only_the_additive_student_does_without_a_teacher(family, quick, reasone
     for arguments in ({"model": "g-rcbm"}, {"config": {"additive": {"teacher_share": 0.5}}}):
         with pytest.raises(InputError, match="without a teacher"):
             kgreason.fit(family, teacher="none", **arguments)
+
+
+def test_the_time_is_shared_among_the_teacher_and_the_model(family, quick, monkeypatch):
+    given = {}
+    monkeypatch.setattr(run, "monotonic", lambda: 40.0)
+    monkeypatch.setattr(fitting, "monotonic", lambda: 0.0)
+    monkeypatch.setattr(run, "train", lambda *_, name, time, **__: given.update({name: time}) or [])
+    kgreason.fit(family, model="g-rcbm", time=140, config=quick)
+    assert given == pytest.approx({"complex": 27, "g-rcbm": 90})
+    with pytest.raises(InputError, match="'time' is wrong"):
+        kgreason.fit(family, time=0)
+
+
+def test_a_comparison_has_the_mean_and_the_spread_of_single_fits(family, quick):
+    table = kgreason.compare(family, ["transe", "distmult"], seeds=[3, 4], config=quick)
+    first, second = (
+        kgreason.fit(family, model="distmult", seed=seed, config=quick).evaluate().mrr
+        for seed in (3, 4)
+    )
+    assert list(table.index) == ["transe", "distmult"]
+    assert table["mrr", "mean"]["distmult"] == pytest.approx((first + second) / 2)
+    assert table["mrr", "std"]["distmult"] == pytest.approx(abs(first - second) / 2**0.5)
+    assert len(table.attrs["runs"]) == 4

@@ -114,11 +114,11 @@ def test_given_labels_and_types_win_and_lookalikes_are_reported(own, family, tmp
     assert "letter case are kept apart: 'x' and 'X'" in caplog.text
 
 
-def test_fitting_again_keeps_added_facts(own, family, quick, tmp_path):
-    own.add([fact := ("baby", "son", family.entity_names[0])])
+def test_a_fact_that_is_added_as_false_leaves_the_evidence(own, family, tmp_path):
+    wrong, other = family.named(family.triples)[:2]
+    assert own.add(graph_of(other, false=[wrong])) == 1
     own.save(tmp_path)
-    with pytest.raises(InputError, match="has 1 added facts that this graph lacks"):
-        kgreason.fit(family, config=quick, out=tmp_path)
-    kgreason.fit(tmp_path, config=quick, out=tmp_path)
-    again = kgreason.load(tmp_path).graph
-    assert set(again.named(again.triples)) == {fact, *family.named(family.triples)}
+    evidence = kgreason.load(tmp_path).evidence
+    assert evidence.named(evidence.false_triples) == [wrong]
+    assert wrong not in evidence.named(evidence.triples)
+    assert not any(answer.known for answer in kgreason.load(tmp_path).ask(*wrong))

@@ -87,3 +87,14 @@ def test_a_relation_keeps_its_types_on_another_graph(quick):
     reasoner = kgreason.fit(graph, rules=rules_of("of(X,Y) :- in(X,A), in(A,Y)."), config=quick)
     moved = reasoner.with_graph(KnowledgeGraph.from_triples(facts[:2]))
     assert [answer.entity for answer in moved.ask("a", "of")] == ["c"]
+
+
+def test_a_known_fact_is_marked_and_no_new_answer_outscores_it(reasoner, gated, family):
+    scores = []
+    for fact in family.named(family.triples)[::40]:
+        (answer,) = reasoner.ask(*fact)
+        assert (answer.known, answer.probability, answer.to_json()["known"]) == (True, 1, True)
+        assert all(answer.score >= new.score and not new.known for new in reasoner.ask(*fact[:2]))
+        assert gated.ask(*fact)[0].score == 1
+        scores.append(answer.score)
+    assert sorted(scores)[len(scores) // 2] > 3

@@ -1,0 +1,62 @@
+"""Folders that earlier releases wrote, with make_released.py, give the answers that they gave."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import kgreason
+from kgreason import InputError
+from kgreason.datasets import generate_family
+from kgreason.pipeline import open_graph
+from tests.pipeline.make_released import CONFIG, OwnGate, adapter, answers
+
+HERE = Path(__file__).parent
+FOLDERS = sorted(HERE.glob("format-*/*"))
+
+
+def assert_has(found, expected):
+    """Equal up to rounding. A later release may add fields."""
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            assert_has(found[key], value)
+    elif isinstance(expected, list):
+        for pair in zip(found, expected, strict=True):
+            assert_has(*pair)
+    elif isinstance(expected, float):
+        assert found == pytest.approx(expected, rel=1e-4, abs=1e-5)
+    else:
+        assert found == expected
+
+
+@pytest.mark.parametrize("path", FOLDERS, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_it_answers_as_it_did_also_after_a_new_save(path, tmp_path):
+    expected = json.loads((path / "expected.json").read_text())
+    before = set(path.iterdir())
+    own = {"layer": OwnGate} if path.name == "own-layer" else {}
+    if path.name == "adapter":
+        own = {"teacher": adapter(open_graph(path))}
+    kgreason.load(path, **own).save(tmp_path)
+    for reasoner in (kgreason.load(path, **own), kgreason.load(tmp_path, **own)):
+        found = answers(reasoner, expected["queries"], expected["fallback"])
+        assert_has(json.loads(json.dumps(found)), expected["answers"])
+        assert reasoner.evaluate().mrr == pytest.approx(expected["mrr"])
+        assert reasoner.name == expected["name"]
+        assert reasoner.history
+    assert set(path.iterdir()) == before
+
+
+def test_a_missing_layer_is_named():
+    with pytest.raises(InputError, match="a saved OwnGate, which is not part of kgreason"):
+        kgreason.load(HERE / "format-1/own-layer")
+
+
+def test_facts_that_were_added_in_format_1_are_guarded(tmp_path):
+    path = shutil.copytree(HERE / "format-1/added", tmp_path / "added")
+    with pytest.raises(InputError, match="has 1 added facts that this graph lacks"):
+        kgreason.fit(generate_family(24, generations=3).graph, config=CONFIG, out=path)
+    with kgreason.editing(path) as reasoner:
+        assert reasoner.add([("baby", "friend", "pal")]) == 1
+    assert {"baby", "pal"} <= set(kgreason.load(path).evidence.entity_names)
+    assert not list(path.glob("rules-*"))
