@@ -35,10 +35,12 @@ def notebook_html(result: Proof | Answer | Finding | Sequence[Answer | Finding])
 
 def card_html(result: Answer | Finding, place: int = 0, note: str = "", footer: str = "") -> str:
     """`place` is its number in a list, `note` is text beside the claim, and `footer` is HTML."""
-    labels, warning = result.labels, ""
+    labels, warning, chance = result.labels, "", escape(percent(result.probability))
     if isinstance(result, Answer):
         title = name_html(result.entity, labels)
         note = "" if result.fallback else f"score {result.score:z.4f}"
+        if result.known:
+            note, chance = "a known fact", ""
         warning = "NO PROOF: the teacher's guess" * result.fallback
         if remainder := round(result.remainder or 0, 3):
             footer = f"{remainder:+.3f} points from other rules"
@@ -49,7 +51,6 @@ def card_html(result: Answer | Finding, place: int = 0, note: str = "", footer: 
     if isinstance(result, Suspect):
         note = f"doubt {result.doubt:.2f}"
         footer = card_html(result.rival, note="could take its place") if result.rival else ""
-    chance = escape(percent(result.probability))
     chance = chance and f'<span class="kg-chance"><b>{chance}</b> likely</span>'
     return (
         f'<div class="kg-card"><div class="kg-claim">{span("kg-place", f"{place}." * bool(place))} '

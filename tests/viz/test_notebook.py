@@ -60,6 +60,10 @@ def test_answers_show_their_labels_and_which_have_no_proof(odd_reasoner, family)
     assert displayed(answers[:0])[0].text == "Nothing was found."
     known = odd_reasoner.ask(*family.named(family.triples)[0])
     assert len(texts(displayed(known), "kg-fact")) == 1
+    assert [texts(displayed(known), kind) for kind in ("kg-note", "kg-chance")] == [
+        ["a known fact"],
+        [],
+    ]
 
 
 def test_findings_are_drawn_and_a_long_list_is_cut(reasoner):

@@ -26,6 +26,7 @@ def in_names_of(rules: Sequence[Rule], graph: KnowledgeGraph) -> list[Rule]:
     own = set(graph.relation_names)
     if not relations <= own and relations <= {f"r{name}" for name in own}:
         spelling = {name: name[1:] for name in relations | constants if name[:1] in "re"}
+        logger.warning("the rules' names are read without the r and e of AnyBURL's prefix mode")
     else:
         own |= set(graph.entity_names)
         plain = {name: _unbracketed(name) for name in (relations | constants) - own}
