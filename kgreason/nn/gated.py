@@ -22,6 +22,11 @@ class GatedConv(RuleConv):
         super().__init__(rules, channels, **options)
         self.gate_logit = torch.nn.Parameter(self.prior.logit())
 
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        with torch.no_grad():
+            self.gate_logit.copy_(self.prior.logit())
+
     def message(self, y_body: Tensor, rule_type: Tensor) -> Tensor:
         return self.gate_logit.sigmoid().index_select(0, rule_type) * self.tnorm(y_body)
 

@@ -14,11 +14,20 @@ class RuleLinear(torch.nn.Module):
         bias: `[rules]`, the initial output of each rule.
     """
 
+    initial_bias: Tensor
+
     def __init__(self, bias: Tensor, channels: int) -> None:
         super().__init__()
         self.shared = torch.nn.Parameter(bias.new_zeros(channels))
         self.own = torch.nn.Parameter(bias.new_zeros(len(bias), channels))
         self.bias = torch.nn.Parameter(bias.clone())
+        self.register_buffer("initial_bias", bias.clone(), persistent=False)
+
+    @torch.no_grad()
+    def reset_parameters(self) -> None:
+        self.shared.zero_()
+        self.own.zero_()
+        self.bias.copy_(self.initial_bias)
 
     def forward(self, x: Tensor, rule_type: Tensor) -> Tensor:
         """Maps `x` `[n, channels]` to `[n]`, each row by its `rule_type` `[n]`."""

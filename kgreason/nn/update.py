@@ -17,6 +17,10 @@ class RuleUpdate(torch.nn.Module):
         self.hidden = Linear((1 + width) * channels, channels)
         self.gain_and_bias = Embedding(num_rules, 2 * channels)
         self.output = Linear(channels, channels)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        self.hidden.reset_parameters()
         for parameter in (self.gain_and_bias.weight, self.output.weight, self.output.bias):
             torch.nn.init.zeros_(parameter)
 

@@ -154,7 +154,7 @@ def _remark(ranked: int, graph: KnowledgeGraph, has_test: bool) -> str:
     if has_test:
         remark += (
             "; test facts count as wrong answers here, while `evaluate` filters them out "
-            "and so gives more"
+            "and so can give more"
         )
     return remark
 

@@ -38,12 +38,15 @@ class ProofReader:
         answer = find(network.answer_query * width + network.answer_entity, query * width + entity)
         node = torch.cat([network.answer_index, answer.new_full((1,), -1)])[answer]
         factor = (torch.isin(network.head_index, node) & (value > -torch.inf)).nonzero()[:, 0]
-        factor = factor[value[factor].argsort(descending=True, stable=True)]
+        wins = self.hops[-1].winner[network.head_index[factor]] == factor
+        factor = factor[
+            value[factor].masked_fill(wins, torch.inf).argsort(descending=True, stable=True)
+        ]
 
         proofs: dict[int, dict[tuple, Proof]] = defaultdict(dict)
         for head, number in zip(network.head_index[factor].tolist(), factor.tolist(), strict=True):
             if len(proofs[head]) < top:
-                # From three hops on, a winner can lead back to its own head.
+                # In a network that is not unfolded, a winner can lead back to its own head.
                 proof = self._of_ground_rule(number, len(self.hops)).without_cycles()
                 proofs[head].setdefault(tuple((s.atom, s.rule) for s in proof.walk()), proof)
         return [sorted(proofs[head].values(), key=lambda p: -p.score) for head in node.tolist()]
@@ -60,13 +63,22 @@ class ProofReader:
         return Proof(
             atom=self.graph.atom(*network.atom[network.head_index[factor]].tolist()),
             kind="rule",
-            score=float(self.hops[hop - 1].value[factor]),
+            score=self._score(factor, self.hops[hop - 1]),
             rule=rule,
             children=tuple(
                 self._of_atom(node, hop - 1) for node in body.tolist()[: len(rule.body)]
             ),
             formula=formula,
         )
+
+    def _score(self, factor: int, hop: Hop) -> float:
+        """A ground rule's value. If the layer aggregates in its own way, the winner has its
+        head's truth instead, and the others have as much of that as their values compare."""
+        value, head = float(hop.value[factor]), self.network.head_index[factor]
+        if self.layer.aggregates_plainly or (winner := int(hop.winner[head])) < 0:
+            return value
+        best = float(hop.value[winner])
+        return float(hop.y[head]) * (value / best if 0 <= value < best else 1)
 
     def _of_atom(self, node: int, hop: int) -> Proof:
         if hop > 0 and (winner := int(self.hops[hop - 1].winner[node])) >= 0:

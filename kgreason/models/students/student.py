@@ -1,7 +1,9 @@
 """A rule-based model that learns to imitate a teacher."""
 
 import logging
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
+from inspect import signature
 from typing import Any, Literal, Self
 
 import torch
@@ -24,11 +26,13 @@ from kgreason.models.base import (
 )
 from kgreason.models.run import Run, Saved
 from kgreason.models.students.encoder import AtomEncoder
+from kgreason.models.students.explaining import NetworkModel, run_hops
 from kgreason.models.students.gates import everything_proved
 from kgreason.models.students.guesses import Guesses
 from kgreason.models.students.proofs import ProofReader
+from kgreason.models.students.unfolding import unfold
 from kgreason.models.teacher import DEFAULT_TEACHER, Teacher
-from kgreason.nn import GatedConv, Hop, RuleConv, TNormName
+from kgreason.nn import ContextualConv, GatedConv, Hop, RuleConv, TNormName
 from kgreason.ops import scatter_max, segment_sum
 
 logger = logging.getLogger(__name__)
@@ -37,6 +41,13 @@ MAX_HOPS = 8
 # The share of an answer's score that its next-best proofs decide.
 TIE_BREAK = 1e-3
 _MOST_RULES_TO_CHAIN = 100
+# An atom has to be proved, used, and used again for itself.
+_HOPS_OF_A_CIRCLE = 3
+_PLAIN_TNORMS: dict[str, Callable[[list[float]], float]] = {
+    "godel": min,
+    "product": math.prod,
+    "lukasiewicz": lambda truths: max(sum(truths) - len(truths) + 1, 0),
+}
 
 
 class StudentOptions(TrainingOptions):
@@ -73,7 +84,8 @@ class Student(LinkPredictor):
     """Grounds `rules` for each query and runs a `RuleConv` layer over the network.
 
     It scores only what it can prove. An answer's score is that of its best proof, less at most
-    `TIE_BREAK` of it where there are few other proofs.
+    `TIE_BREAK` of it where there are few other proofs. If the layer aggregates in another way, the
+    score is the truth that it gives.
 
     Args:
         teacher: trained and calibrated. It can be None for a model that is only asked, reads no
@@ -103,6 +115,7 @@ class Student(LinkPredictor):
         super().__init__(graph, layer=layer, **options)
         settings = self.options
         self.rules = runnable_rules(rules, graph)
+        self._rule_numbers = {rule: number for number, rule in enumerate(self.rules)}
         self.teacher = teacher and teacher.eval()
         self._index_evidence()
         with graph.device:
@@ -162,6 +175,36 @@ class Student(LinkPredictor):
     def inductive(self) -> bool:
         return self.encoder is None and self.options.assume == 0
 
+    @property
+    def sums_proofs(self) -> bool:
+        return self.layer.aggregates_plainly and self.layer.aggregation == "sum"
+
+    def score_of_proofs(self, scores: Sequence[float]) -> float:
+        return sum(scores) / (1 + sum(scores)) if self.sums_proofs else max(scores)
+
+    def replay(self, proof: Proof, rel: int) -> float:
+        """The "gate" that the layer lists for the rule, times the t-norm of the body."""
+        if proof.kind == "fact":
+            return 1.0
+        gates = self.layer.learned().get("gate")
+        if gates is None or proof.rule not in self._rule_numbers:
+            return math.nan
+        truths = [
+            self.score_of_proofs([self.replay(c, rel)]) if c.rule else self.replay(c, rel)
+            for c in proof.children
+        ]
+        if any(map(math.isnan, truths)):
+            return math.nan
+        return gates[self._rule_numbers[proof.rule]].item() * _PLAIN_TNORMS[self.options.tnorm](
+            truths
+        )
+
+    def reset_parameters(self) -> None:
+        """Forgets the student's training. The teacher stays as it is."""
+        self.layer.reset_parameters()
+        if self.encoder is not None:
+            self.encoder.reset_parameters(self._teacher)
+
     def learned(self, relation: int | None = None) -> list[tuple[Rule, dict[str, float]]]:
         """The rules, or those for `relation`, with what the layer learned about each."""
         wanted = None if relation is None else self.graph.relation_names[relation]
@@ -174,7 +217,16 @@ class Student(LinkPredictor):
 
     def ground(self, head: Tensor, rel: Tensor, hide: Tensor | None = None) -> GroundedNetwork:
         """The whole network of the queries `head`, `rel` `[batch]`; `hide` is as in `predict`."""
-        return self.grounder(head, rel, hide, assume=self._assume if self.options.assume else None)
+        assume = self._assume if self.options.assume else None
+        return self._completed(self.grounder(head, rel, hide, assume=assume), hide)
+
+    def for_explainer(self, network: GroundedNetwork) -> torch.nn.Module:
+        """A model for PyG's `Explainer`, which gives the truths `[atoms]` of `network`.
+
+        Call it with `network.truth[:, None]` as `x`, and with `network.edge_index`.
+        """
+        with torch.no_grad():
+            return NetworkModel(self.layer, network, self._embed(network), self.options.hops)
 
     def forward(self, network: GroundedNetwork) -> Tensor:
         """The truths `[answers]` of a network's answers."""
@@ -183,9 +235,10 @@ class Student(LinkPredictor):
     def targets(self, network: GroundedNetwork) -> Tensor:
         """The teacher's probabilities `[answers]` for a network's answers."""
         query = network.answer_query
+        hide = network.query_hide[query] if "query_hide" in network else None
         with torch.no_grad():
             return self._teacher.probability(
-                network.query_head[query], network.query_rel[query], network.answer_entity
+                network.query_head[query], network.query_rel[query], network.answer_entity, hide
             )
 
     def loss(self, batch: Queries) -> Tensor:
@@ -286,6 +339,10 @@ class Student(LinkPredictor):
             raise InputError("this student needs its teacher; in Python, pass it as `teacher`")
         return self.teacher
 
+    @property
+    def _teacher_reads_facts(self) -> bool:
+        return self.teacher is not None and "hide" in signature(self.teacher.score_all).parameters
+
     def _index_evidence(self) -> None:
         graph, options = self.graph, self.options
         self.grounder = Grounder(
@@ -295,11 +352,22 @@ class Student(LinkPredictor):
         self.guesses = Guesses(top, options.assume_above, graph.device)
 
     def _assume(self, entity: Tensor, rel: Tensor, hide: Tensor | None) -> tuple[Tensor, Tensor]:
-        return self.guesses(self._teacher, self.grounder.index, entity, rel, hide)
+        teacher, index = self._teacher, self.grounder.index
+        if hide is None or not self._teacher_reads_facts:
+            return self.guesses(teacher, index, entity, rel, hide)
+        facts = index.neighbors(entity, rel, hide)
+        guess, truth = teacher.best_guesses(entity, rel, self.guesses.top, facts, hide)
+        return guess, truth * (truth >= self.guesses.floor)
 
     def _networks(
         self, head: Tensor, rel: Tensor, hide: Tensor | None, *, every_proof: bool = False
     ) -> Iterator[tuple[slice, GroundedNetwork]]:
+        if hide is not None and len(head) > 1 and self.options.assume and self._teacher_reads_facts:
+            # The queries of a batch would share guesses, which here depend on what each hides.
+            for one in (slice(row, row + 1) for row in range(len(head))):
+                alone = self._networks(head[one], rel[one], hide[one], every_proof=every_proof)
+                yield one, next(alone)[1]
+            return
         wide = self.layer.tells_groundings_apart
         for rows, network in self.grounder.in_chunks(
             head,
@@ -309,6 +377,7 @@ class Student(LinkPredictor):
             merge=not (every_proof or wide),
             max_rows=memory.at_once(BYTES_OF_A_ROW * (2 if wide else 1)),
         ):
+            network = self._completed(network, None if hide is None else hide[rows])
             if not self._reported_truncation and network.truncated.any():
                 self._reported_truncation = True
                 logger.warning(
@@ -318,18 +387,33 @@ class Student(LinkPredictor):
                 )
             yield rows, network
 
+    def _completed(self, network: GroundedNetwork, hide: Tensor | None) -> GroundedNetwork:
+        """The grounder's `network`, with what the teacher must hide, and with no harmful circle."""
+        if hide is not None and self._teacher_reads_facts:
+            network.query_hide = torch.column_stack([hide])
+        # Under these layers a head is never truer than its body, so a circle cannot win.
+        is_gated = type(self.layer) in (GatedConv, ContextualConv)
+        if self.options.hops < _HOPS_OF_A_CIRCLE or (
+            is_gated and not self.layer.tells_groundings_apart
+        ):
+            return network
+        return unfold(network, self.options.hops, self.options.budget)
+
+    def _embed(self, network: GroundedNetwork) -> Tensor | None:
+        """The initial embeddings `[atoms, channels]`, if the layer reads any."""
+        if self.encoder is None:
+            return None
+        return self.encoder(network, self._teacher, bodies=self.layer.tells_groundings_apart)
+
     def _reason(self, network: GroundedNetwork) -> tuple[Tensor | None, list[Hop]]:
-        """The initial embeddings `[atoms, channels]`, if any, and the state after each hop."""
-        h = None
-        if self.encoder is not None:
-            h = self.encoder(network, self._teacher, bodies=self.layer.tells_groundings_apart)
-        hops = [self.layer(network, network.truth, h)]
-        for _ in range(self.options.hops - 1):
-            hops.append(self.layer(network, hops[-1].y, hops[-1].h))
-        return h, hops
+        """The initial embeddings, and the state after each hop."""
+        h = self._embed(network)
+        return h, run_hops(self.layer, network, h, self.options.hops)
 
     def _scores(self, network: GroundedNetwork, last: Hop) -> Tensor:
         """`[atoms]`, in double precision, so that the tie-break is not rounded away."""
+        if not self.layer.aggregates_plainly:
+            return last.y.double()
         value, head = last.value.double().clamp(min=0), network.head_index
         if self.options.aggregation == "sum":
             total = segment_sum(value, head, network.num_nodes)

@@ -5,7 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from kgreason import nn
-from kgreason.data import KnowledgeGraph, Queries
+from kgreason.data import FactIndex, KnowledgeGraph, Queries
 from kgreason.errors import InputError
 from kgreason.logic import check_proof
 from kgreason.models import Teacher
@@ -193,3 +193,37 @@ def test_sampled_proofs_are_reported_once(caplog):
 def test_a_layer_that_reads_embeddings_needs_a_teacher():
     with pytest.raises(InputError, match="needs its teacher"):
         Student(random_graph(0), rules_of("r0(X,Y) :- r1(X,Y)."), None, nn.ContextualConv)
+
+
+class Peeker(Teacher):
+    """Scores an answer by how many facts it is in, so a fact that is not hidden shows."""
+
+    def score_all(self, head, rel, hide=None):
+        size, index = self.graph.num_entities, FactIndex.from_graph(self.graph)
+        hide = None if hide is None else hide.repeat_interleave(size, dim=0)
+        degree = index.span(torch.arange(size).repeat(len(head)), hide=hide).size
+        return degree.view(-1, size) / 10 + torch.arange(size) / 1000
+
+    def embed_and_score(self, head, rel, tail, hide=None):
+        score = self.score_all(head, rel, hide)[torch.arange(len(tail)), tail]
+        return score[:, None], score
+
+
+@pytest.mark.parametrize("options", [{}, {"hops": 2}, {"assume": 2}], ids=str)
+def test_a_teacher_that_reads_facts_does_not_see_the_hidden_ones(options):
+    def student(graph):
+        torch.manual_seed(0)
+        return Student(graph, rules, Peeker(graph), nn.ContextualConv, **options)
+
+    graph = random_graph(1)  # With no loops: a teacher remembers which relations have one.
+    graph = graph.replace(graph.triples[graph.edge_index[0] != graph.edge_index[1]])
+    rules = rules_of("r0(X,Y) :- r1(X,A), r2(A,Y). r1(X,Y) :- r2(Y,X). r2(X,Y) :- r0(X,Y).")
+    batch, losses = student(graph).training_queries(), []
+    for head, rel, tail, fact in torch.stack(batch, dim=1)[:, :, None]:
+        rest = student(graph.replace(graph.triples[torch.arange(graph.num_edges) != fact]))
+        rest.layer.gate.shared.data.fill_(-1)
+        losses.append(rest.loss(Queries(head, rel, tail, torch.tensor([-1]))))
+    whole = student(graph)
+    whole.layer.gate.shared.data.fill_(-1)
+    assert whole.loss(batch) > 0
+    assert_close(whole.loss(batch), torch.stack(losses).mean())
