@@ -1,7 +1,7 @@
 """One protocol for every model."""
 
 from kgreason.evaluation.cardinality import is_one_to_many
-from kgreason.evaluation.evaluator import Evaluator, Metrics
+from kgreason.evaluation.evaluator import Evaluator, Metrics, Scorer
 from kgreason.evaluation.faithfulness import FAITHFULNESS_FACTS, Faithfulness, faithfulness
 from kgreason.evaluation.interpretability import Interpretability, interpretability
 from kgreason.evaluation.path_scorers import (
@@ -22,6 +22,7 @@ __all__ = [
     "PathScorer",
     "PlantedRules",
     "RatedPaths",
+    "Scorer",
     "faithfulness",
     "interpretability",
     "is_one_to_many",

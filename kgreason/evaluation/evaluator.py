@@ -1,7 +1,7 @@
 """Filtered ranks, and the metrics made from them."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -15,6 +15,9 @@ from kgreason.models import LinkPredictor
 from kgreason.ops import distinct_rows, segment_sum
 from kgreason.ops.ranks import best_entries, count_rivals, require_numbers, score_of, strike
 from kgreason.utils import processes
+
+# From `head`, `rel` `[batch]` to scores `[batch, entities]`, as `LinkPredictor.predict` gives them.
+Scorer = Callable[[Tensor, Tensor], Tensor]
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,22 @@ class _Batch(NamedTuple):
     rows: Tensor
     queries: Queries
     filtered: tuple[Tensor, Tensor]
+
+
+class _Function(LinkPredictor):
+    """A plain function, or a module, as a model that is only asked."""
+
+    def __init__(self, graph: KnowledgeGraph, score: Scorer) -> None:
+        super().__init__(graph)
+        self.score, self.training = score, getattr(score, "training", False)
+
+    def predict(self, head: Tensor, rel: Tensor, hide: Tensor | None = None) -> Tensor:
+        if hide is not None:
+            raise InputError("a plain function cannot hide facts; write a LinkPredictor")
+        scores = torch.as_tensor(self.score(head, rel), device=head.device)
+        # A copy, since the filter writes into it.
+        scores = scores.to(scores.dtype if scores.is_floating_point() else torch.double, copy=True)
+        return scores.coalesce() if scores.is_sparse else scores
 
 
 class Evaluator:
@@ -92,8 +111,18 @@ class Evaluator:
             parts.append("candidates of the relation's types")
         return ", ".join([*parts, "ties take their mean rank", "every query counts"])
 
-    def evaluate(self, model: LinkPredictor, teacher: LinkPredictor | None = None) -> Metrics:
-        """The metrics of `model`, and its coherence with a `teacher`."""
+    def evaluate(
+        self, model: LinkPredictor | Scorer, teacher: LinkPredictor | Scorer | None = None
+    ) -> Metrics:
+        """The metrics of `model`, and its coherence with a `teacher`.
+
+        Either may be a plain function from `head`, `rel` `[batch]` to scores `[batch, entities]`,
+        where `rel = r + R` asks for the head of `r`.
+        """
+        model, teacher = (
+            self._predictor(model),
+            None if teacher is None else self._predictor(teacher),
+        )
         ranks, scored, agreement = self._run(model, teacher)
 
         def metrics(rows: Tensor | slice) -> Metrics:
@@ -113,7 +142,7 @@ class Evaluator:
         }
         return replace(metrics(slice(None)), by_relation=parts)
 
-    def ranks(self, model: LinkPredictor, hide: Tensor | None = None) -> Tensor:
+    def ranks(self, model: LinkPredictor | Scorer, hide: Tensor | None = None) -> Tensor:
         """The rank `[queries]`, from 1, of each right answer: tail queries, then head queries.
 
         Args:
@@ -122,13 +151,16 @@ class Evaluator:
         asking = copy.copy(self)
         if hide is not None:
             asking.queries = self.queries._replace(hide=hide)
-        return asking._run(model, None)[0]
+        return asking._run(self._predictor(model), None)[0]
 
     def about(self, triples: Tensor) -> Self:
         """The evaluator for some of its `triples` `[n, 3]`, with the same filter."""
         part = copy.copy(self)
         part.queries = self._queries(triples)
         return part
+
+    def _predictor(self, model: LinkPredictor | Scorer) -> LinkPredictor:
+        return model if isinstance(model, LinkPredictor) else _Function(self.graph, model)
 
     def _queries(self, triples: Tensor) -> Queries:
         queries = Queries.from_triples(triples, self.known.num_relations)
@@ -171,7 +203,14 @@ class Evaluator:
         was_training = model.training
         scores = model.eval().predict(batch.queries.head, batch.queries.rel, batch.queries.hidden)
         model.train(was_training)
+        if scores.shape != (shape := (len(batch.rows), self.graph.num_entities)):
+            raise InputError(
+                f"scores must have the shape [queries, entities], here {list(shape)}, "
+                f"not {list(scores.shape)}"
+            )
         require_numbers(scores)
+        if not scores.is_sparse and scores._base is not None:
+            scores = scores.clone()  # The filter writes into them, and a view may be of weights.
         if self.types.active and scores.is_sparse:
             row, entity = scores.indices()
             mistyped = ~self.types.allows(batch.queries.rel[row], entity)

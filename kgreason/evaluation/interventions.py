@@ -1,14 +1,15 @@
 """A model's MRR after something that it should rest on, or should not, is taken away."""
 
-import copy
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from kgreason.data import FactIndex, KnowledgeGraph, Queries, TypeFilter
-from kgreason.evaluation.evaluator import Evaluator
+from kgreason.data.graph import renumber
+from kgreason.evaluation.evaluator import Evaluator, Scorer
 from kgreason.logic import Proof
 from kgreason.models import LinkPredictor
 from kgreason.ops import seeded_hash
@@ -66,30 +67,22 @@ class Interventions:
     def gates_alone(self) -> float | None:
         if self.model.predict_unproved(*self.triples[:1, :2].T.contiguous()) is None:
             return None
-        gates = copy.copy(self.model)
-        vars(gates)["predict"] = lambda head, rel, _: self.model.predict_unproved(head, rel)
-        return _mrr(self.evaluator.ranks(gates))
+        return _mrr(self.evaluator.ranks(cast(Scorer, self.model.predict_unproved)))
 
     def renamed(self) -> float:
         """A model with a vector for each entity has no new ones, so it gets them mixed up."""
         graph, size = self.graph, self.graph.num_entities
         ids = torch.arange(size + len(graph.unseen_entities), device=graph.device)
         new = torch.cat([seeded_hash(1, ids[:size]).argsort(stable=True), ids[size:]])
-
-        def moved(triples: Tensor) -> Tensor:
-            return torch.stack([new[triples[:, 0]], triples[:, 1], new[triples[:, 2]]], dim=1)
-
-        graph = graph.replace(
-            moved(graph.triples),
-            valid_triples=moved(graph.valid_triples),
-            test_triples=moved(graph.test_triples),
-        )
+        graph = graph.replace(renumber(graph.triples, new), **graph.triples_apart(new))
         if "entity_type" in graph:
             graph.entity_type = graph.entity_type[new[:size].argsort()]
         if self.model.inductive:
             longest = max(graph.entity_names, key=len)
             graph.entity_names = [f"{longest} {number}" for number in range(size)]
-        return _mrr(Evaluator(graph, moved(self.triples)).ranks(self.model.with_evidence(graph)))
+        return _mrr(
+            Evaluator(graph, renumber(self.triples, new)).ranks(self.model.with_evidence(graph))
+        )
 
 
 def _padded(rows: list[Tensor]) -> Tensor:

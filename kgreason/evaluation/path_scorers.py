@@ -138,7 +138,7 @@ class HeldOutPrecision:
 
 
 class RatedPaths:
-    """The ratings in WD15K's file, and 0 for a path that it does not list.
+    """The ratings in WD15K's file. A path that it does not list gets its rule's, or else 0.
 
     Args:
         inverse: how the file spells a relation's inverse, with `{}` for the relation.
@@ -153,6 +153,10 @@ class RatedPaths:
     def unlisted_share(self, proofs: Iterable[Proof]) -> float:
         """The share of `proofs` that score 0 for want of a rating."""
         return self.ratings.unlisted_share(map(self._spelled, proofs))
+
+    def shares(self, proofs: Iterable[Proof]) -> dict[str, float]:
+        """The shares of `proofs` that are rated as a "path", by their "rule", or are "unlisted"."""
+        return self.ratings.shares(map(self._spelled, proofs))
 
     def _spelled(self, proof: Proof) -> tuple[NamedTriple, list[NamedTriple]]:
         here, triples = str(proof.atom.head), []

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from kgreason.data import KnowledgeGraph
+from kgreason.errors import InputError
 from kgreason.evaluation import Evaluator
 from kgreason.models import LinkPredictor
 from tests.oracles import facts_of, random_graph
@@ -136,3 +137,26 @@ def test_a_gpu_gives_the_same_ranks(sparse):
     table = torch.randint(4, (size, 2 * graph.num_relations, size)).log()
     ranks = Evaluator(on_gpu).ranks(Table(on_gpu, table.cuda(), sparse))
     assert ranks.tolist() == ranks_by_sorting(graph, table)
+
+
+@pytest.mark.parametrize("convert", [torch.clone, torch.Tensor.long, torch.Tensor.numpy])
+def test_a_plain_function_is_ranked_like_a_model(convert):
+    graph = split_graph(0, typed=True)
+    size, evaluator = graph.num_entities, Evaluator(graph)
+    table = torch.randint(4, (size, 2 * graph.num_relations, size)).float()
+    expected = evaluator.evaluate(Table(graph, table))
+    assert evaluator.evaluate(lambda head, rel: convert(table[head, rel])) == expected
+
+
+def test_the_filter_leaves_the_weights_of_a_model_alone():
+    graph = split_graph(0, typed=False)
+    popularity = torch.arange(graph.num_entities).float()
+    model = Table(graph, popularity)
+    model.predict = lambda head, rel, hide=None: popularity.expand(len(head), -1)
+    assert torch.equal(Evaluator(graph).ranks(model), Evaluator(graph).ranks(model.predict))
+    assert torch.equal(popularity, torch.arange(graph.num_entities).float())
+
+
+def test_scores_of_the_wrong_shape_are_refused():
+    with pytest.raises(InputError, match=r"shape \[queries, entities\]"):
+        Evaluator(split_graph(0, typed=False)).evaluate(lambda head, rel: head)
