@@ -32,6 +32,12 @@ def test_two_processes_give_the_rules_gradients_and_metrics_of_one(folder):
             torch.testing.assert_close(shared[key], alone[key], atol=1e-4, rtol=1e-3)
 
 
+def test_with_a_time_budget_all_processes_stop_together(folder):
+    first, second = (torch.load(folder / f"{rank}.pt")["timed"] for rank in (0, 1))
+    assert first[0] > 1
+    torch.testing.assert_close(first, second)
+
+
 def test_a_run_whose_worker_was_killed_resumes(folder):
     assert (folder / "broken/checkpoints/additive.safetensors").exists()
     again = torchrun(worker.__file__, "again", folder)

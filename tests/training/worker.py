@@ -1,15 +1,21 @@
 """What `test_processes.py` runs, alone and under torchrun."""
 
+import itertools
 import os
 import signal
 import sys
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import torch
 
 import kgreason
+from kgreason import training
 from kgreason.datasets import generate_family
+from kgreason.models.kge import ComplEx
 from kgreason.pipeline import mine
+from kgreason.training import budget
 from kgreason.training.state import TrainingState
 from kgreason.utils import processes
 
@@ -46,6 +52,18 @@ def train(out, *, resume=False):
     return kgreason.fit(graph, config=CONFIG, out=out, resume=resume, progress=False)
 
 
+def train_for_a_time():
+    """Each process has a made-up clock that runs at its own speed."""
+    graph, ticks = (
+        generate_family(48, generations=3).graph,
+        itertools.count(0, 1 + processes.rank()),
+    )
+    torch.manual_seed(0)
+    model = ComplEx(graph, dim=8, batch_size=64)
+    with mock.patch.object(budget, "time", SimpleNamespace(monotonic=lambda: next(ticks))):
+        return len(training.train(model, graph, time=100, progress=False)), model.state_dict()
+
+
 def die_in_the_fourth_epoch():
     record, epochs = TrainingState.record, []
 
@@ -61,7 +79,7 @@ def die_in_the_fourth_epoch():
 if __name__ == "__main__":
     stage, folder = sys.argv[1], Path(sys.argv[2])
     if stage == "first":
-        found = measure()
+        found = measure() | {"timed": train_for_a_time()}
         torch.save(found, folder / f"{processes.rank()}.pt")
         train(folder / "unbroken")
         die_in_the_fourth_epoch()
