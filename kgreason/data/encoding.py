@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import count, filterfalse
+from itertools import compress, count, filterfalse
 from typing import Self
 
 import numpy as np
@@ -37,6 +37,26 @@ class CodedTriples:
             ids.append(entities.setdefault(tail, len(entities)))
         table = torch.from_numpy(np.array(ids, dtype=np.int64)).view(-1, 3)
         return cls(list(entities), list(relations), table)
+
+    def select(self, kept: np.ndarray) -> "CodedTriples":
+        """The triples for which `kept` `[n]` holds."""
+        if kept.all():
+            return self
+        ids = self.ids.numpy()[kept]
+        names = []
+        for listed, columns in ((self.entities, ids[:, ::2]), (self.relations, ids[:, 1])):
+            used = np.bincount(columns.ravel()) > 0
+            columns[:] = (used.cumsum() - 1)[columns]
+            names.append(list(compress(listed, used.tolist())))
+        return CodedTriples(names[0], names[1], torch.from_numpy(ids))
+
+    def mentions(self, entities: list[str], relations: list[str]) -> np.ndarray:
+        """`[n]`: whether each triple has one of these names."""
+        found = np.zeros(len(self), bool)
+        for column, listed in enumerate((self.entities, self.relations, self.entities)):
+            for name in filter(listed.__contains__, relations if column == 1 else entities):
+                found |= self.ids.numpy()[:, column] == listed.index(name)
+        return found
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -10,10 +10,12 @@ from kgreason.datasets.catalog import BENCHMARKS
 from kgreason.datasets.download import cache_folder, fetch, read_members
 from kgreason.datasets.path_scores import PathScores
 from kgreason.errors import InputError, unknown_name
+from kgreason.io.columns import Shape
+from kgreason.io.facts import find_facts
+from kgreason.io.files import parse_table
 from kgreason.io.options import ReadOptions
 from kgreason.io.rules import parse_rules
-from kgreason.io.text import Decoded, StrPath, clean_name, decode, filled_lines, read_text
-from kgreason.io.triples import parse_text
+from kgreason.io.text import StrPath, clean_name, decode, filled_lines, read_text
 from kgreason.logic import Rule
 
 
@@ -85,7 +87,7 @@ class Benchmark(InMemoryDataset):
         if (member := self.spec.path_scores_member) is None:
             raise InputError(f"{self.name} has no path scores")
         ((content, source),) = self._read(member)
-        return PathScores.parse(content.text, source)
+        return PathScores.parse(decode(content, source).text, source)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
@@ -94,20 +96,20 @@ class Benchmark(InMemoryDataset):
         figures = (f"  {key:<12}{value:>9,}" for key, value in self.statistics().items())
         return "\n".join([repr(self), *figures])
 
-    def _read(self, *files: str) -> list[tuple[Decoded, str]]:
-        """The text of each of `files`, and what messages call it."""
+    def _read(self, *files: str) -> list[tuple[bytes, str]]:
+        """The content of each of `files`, and what messages call it."""
         location = self.spec.location
         if location.endswith((".tar.gz", ".zip")):
             members = [self.spec.prefix + file for file in files]
             contents = read_members(fetch(location, self._cache), members)
         else:
             contents = [fetch(f"{location}/{file}", self._cache).read_bytes() for file in files]
-        sources = [f"{self.name}/{file}" for file in files]
-        return [(decode(data, name), name) for data, name in zip(contents, sources, strict=True)]
+        return [(data, f"{self.name}/{file}") for data, file in zip(contents, files, strict=True)]
 
     def _read_graph(self) -> KnowledgeGraph:
         files = self._read("train.txt", "valid.txt", "test.txt")
-        train, valid, test = (set(parse_text(*file, ReadOptions()).facts) for file in files)
+        tables = (parse_table(*file, Shape(), ReadOptions()) for file in files)
+        train, valid, test = (set(find_facts(table, Shape()).true) for table in tables)
         types: dict[str, str] = {}
         if self.spec.types_file is not None:
             entities = {name for head, _, tail in train for name in (head, tail)}

@@ -1,10 +1,9 @@
 """Triple files, query files and rule files."""
 
 from kgreason.io.export import format_csv, format_ntriples
-from kgreason.io.graphs import read_graph
-from kgreason.io.objects import convert_graph
+from kgreason.io.files import NamedQuery, Row, read_queries, read_rows, read_triples
+from kgreason.io.graphs import convert_graph, read_graph
 from kgreason.io.options import ReadOptions
-from kgreason.io.queries import NamedQuery, read_queries
 from kgreason.io.rules import (
     export_rules,
     format_rules,
@@ -12,11 +11,11 @@ from kgreason.io.rules import (
     write_rules,
 )
 from kgreason.io.text import clean_name
-from kgreason.io.triples import read_triples
 
 __all__ = [
     "NamedQuery",
     "ReadOptions",
+    "Row",
     "clean_name",
     "convert_graph",
     "export_rules",
@@ -25,6 +24,7 @@ __all__ = [
     "format_rules",
     "read_graph",
     "read_queries",
+    "read_rows",
     "read_rules",
     "read_triples",
     "write_rules",

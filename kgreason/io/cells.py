@@ -22,6 +22,8 @@ def value_name(value: Any) -> str:
     """The name that a value stands for: 7 for 7.0, and "" for a missing one."""
     if isinstance(value, str):
         return clean_name(value)
+    if getattr(value, "ndim", None) == 0:  # A tensor or a NumPy number.
+        value = value.item()
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e21:

@@ -1,4 +1,4 @@
-"""Which columns hold the head, the relation and the tail: by a header, or by `--columns`."""
+"""What a table's columns hold: by their labels, or by `--columns`."""
 
 import re
 from collections.abc import Sequence
@@ -8,35 +8,101 @@ from kgreason.errors import InputError
 from kgreason.io.text import clean_name, excerpt
 
 ROLES = ("head", "relation", "tail")
-ROLE_OF_LABEL = {
+_ROLE_OF_LABEL = {
     **dict.fromkeys(["head", "subject", "source"], "head"),
-    **dict.fromkeys(["relation", "predicate"], "relation"),
+    **dict.fromkeys(["relation", "predicate", "metaedge"], "relation"),
     **dict.fromkeys(["tail", "object", "target"], "tail"),
 }
 # These are too common as names to mark a header wherever they stand.
-_ROLE_OF_WORD = ROLE_OF_LABEL | {
+_ROLE_OF_WORD = _ROLE_OF_LABEL | {
     **dict.fromkeys(["h", "s", "subj", "src", "from", "entity1", "node1"], "head"),
     **dict.fromkeys(["r", "p", "rel", "pred", "relationship", "property", "edge"], "relation"),
     **dict.fromkeys(["t", "o", "obj", "dst", "to", "entity2", "node2"], "tail"),
 }
 _SUFFIX = re.compile(r"(?<=\w)[ _.-]?(id|name|type|label|entity|node)$")
+# Neo4j's import tool, then APOC's export. `rdf:type` is a name and no label.
+_NEO4J = re.compile(
+    r"(?P<head>\w*:start_id(\(.*\))?|_start)|(?P<relation>:type|_type)"
+    r"|(?P<tail>\w*:end_id(\(.*\))?|_end)"
+)
+# The columns of a table of nodes, the best first.
+_NODE_LABELS = {
+    "id": (r"_?id", r"\w*:id(\(.*\))?"),
+    "label": ("label", "name(:string)?", "title(:string)?"),
+    "type": ("type", "kind", "category", ":label", "_labels"),
+}
+_TRUTH = {
+    **dict.fromkeys(["1", "+1", "true", "yes", "positive"], True),
+    **dict.fromkeys(["0", "-1", "−1", "false", "no", "negative"], False),
+}
 
 USAGE = "--columns with the labels or the positions of the head, the relation and the tail"
 
 Positions = tuple[int, ...]
 
 
-class Choice(NamedTuple):
-    """The value of `--columns`. Words that can be labels or an order are kept as both."""
+class Shape(NamedTuple):
+    """The table that is wanted: one of facts, or with a `width` of 2 one of names and values.
+
+    Attributes:
+        labels, positions, is_order: the value of `--columns`. Words that can be labels or an
+            order are kept as both.
+    """
 
     labels: tuple[str, ...] = ()
     positions: Positions = ()
     is_order: bool = False
+    width: int = 3
+
+    @property
+    def is_chosen(self) -> bool:
+        return bool(self.labels or self.positions)
+
+    def is_header(self, cells: Sequence[str]) -> bool:
+        """Whether `cells` hold the chosen labels, or else the usual ones."""
+        if self.width == 2:
+            return bool(node_column(cells, "id") and node_column(cells, "label", "type"))
+        usual = (self.positions or not self.labels) and all(_candidates(cells).values())
+        return bool(usual) or self._has_labels(cells)
+
+    def columns(self, first: Sequence[str], place: str) -> Positions:
+        """Those of the head, the relation and the tail, for a `first` row, a header or not."""
+        labels, shown = list(map(_fold, first)), excerpt(", ".join(first))
+        if self._has_labels(first):
+            if repeated := [label for label in self.labels if labels.count(label) > 1]:
+                cause = f"several columns are called {excerpt(repeated[0])}; use positions"
+                raise InputError(f"{place}: {cause}")
+            found = tuple(map(labels.index, self.labels))
+            # "object,predicate,subject" turns facts round, unless it only repeats the header.
+            turns = self.is_order and (self.positions[1] != 1 or list(found) == sorted(found))
+            return tuple(found[position] for position in self.positions) if turns else found
+        if self.positions:
+            return self.positions
+        if self.labels:
+            absent = " or ".join(excerpt(x) for x in self.labels if x not in labels)
+            raise InputError(f"{place}: --columns: there is no column {absent} among {shown}")
+
+        candidates = _candidates(first)
+        missing = [role for role in ROLES if not candidates[role]]
+        roles = [role_of_word(cell) if len(cell) > 1 else "letter" for cell in first]
+        if not missing and (twice := [role for role in ROLES if len(candidates[role]) > 1]):
+            cause = f"has more than one column for the {twice[0]}"
+        elif len(missing) == 1:
+            words = (repr(x) for x, role in _ROLE_OF_LABEL.items() if role in missing)
+            cause = f"has no column {' or '.join(words)}"
+        elif missing and len(roles) == 3 and roles[:2] == ["head", "tail"] and roles[2] != "letter":
+            cause = "is not in the usual order"
+        else:
+            return (0, 1, 2) if missing else tuple(candidates[role][0] for role in ROLES)
+        raise InputError(f"{place}: the header {shown} {cause}; use {USAGE}")
+
+    def _has_labels(self, cells: Sequence[str]) -> bool:
+        return bool(self.labels) and set(self.labels) <= set(map(_fold, cells))
 
 
-def parse_choice(text: str | None) -> Choice | None:
+def parse_columns(text: str | None) -> Shape:
     if text is None:
-        return None
+        return Shape()
     mark = next((mark for mark in "\t,;|" if mark in text), None)
     words = [clean_name(word).strip("\"'") for word in text.strip("()[] ").split(mark)]
     if len(words) == 1 and len(words[0]) == 3:  # As in "htr".
@@ -48,7 +114,7 @@ def parse_choice(text: str | None) -> Choice | None:
         words = [named[role] for role in ROLES]
     elif all(roles.count(role) == 1 for role in ROLES):
         labels = tuple(map(_fold, words)) if len(words) == 3 else ()
-        return Choice(labels, tuple(map(roles.index, ROLES)), is_order=True)
+        return Shape(labels, tuple(map(roles.index, ROLES)), is_order=True)
 
     labels = tuple(map(_fold, words))
     if len(labels) != 3 or len(set(labels)) != 3:
@@ -60,10 +126,10 @@ def parse_choice(text: str | None) -> Choice | None:
         positions = tuple(int(word) - 1 for word in words)
         if min(positions) < 0 or len(set(positions)) < 3:
             raise InputError(f"--columns {excerpt(text)}: positions differ, and start at 1")
-        return Choice(positions=positions)
+        return Shape(positions=positions)
     if all(re.fullmatch("[A-Z]", word) for word in words):  # A spreadsheet's letters.
-        return Choice(labels, tuple(ord(word) - ord("A") for word in words))
-    return Choice(labels)
+        return Shape(labels, tuple(ord(word) - ord("A") for word in words))
+    return Shape(labels)
 
 
 def role_of_word(word: str) -> str | None:
@@ -71,50 +137,42 @@ def role_of_word(word: str) -> str | None:
     return _ROLE_OF_WORD.get(_fold(word))
 
 
-def roles_of_labels(cells: Sequence[str]) -> list[str | None]:
-    """The role of each cell as a label. `head_id` counts where there is no plain `head`."""
-    exact = [ROLE_OF_LABEL.get(_fold(cell)) for cell in cells]
-    loose = (ROLE_OF_LABEL.get(_SUFFIX.sub("", _fold(cell))) for cell in cells)
-    return [
-        role or (near if near not in exact else None)
-        for role, near in zip(exact, loose, strict=True)
-    ]
+def truth_of(cell: str) -> bool | None:
+    """What a cell such as `-1` or `TRUE` says, or None for any other."""
+    return _TRUTH.get(re.sub(r"[.,]0+$", "", cell.casefold()))
 
 
-def is_header(cells: Sequence[str], choice: Choice | None) -> bool:
-    """Whether `cells` hold the chosen labels, or else the usual ones."""
-    if _has_chosen_labels(cells, choice):
-        return True
-    return (choice is None or bool(choice.positions)) and set(ROLES) <= set(roles_of_labels(cells))
+def node_column(header: Sequence[str], *kinds: str) -> list[int]:
+    """The columns that may hold a node's "id", "label" or "type", the best first."""
+    labels = list(enumerate(map(_fold, header)))
+    patterns = (pattern for kind in kinds for pattern in _NODE_LABELS[kind])
+    return [i for pattern in patterns for i, label in labels if re.fullmatch(pattern, label)]
 
 
-def header_columns(header: Sequence[str], choice: Choice | None) -> Positions:
-    """The three columns under a `header` for which `is_header` holds."""
-    if choice is None:
-        return tuple(_column(role, header) for role in ROLES)
-    if not _has_chosen_labels(header, choice):
-        return choice.positions
-    labels = list(map(_fold, header))
-    if repeated := [label for label in choice.labels if labels.count(label) > 1]:
-        raise InputError(f"several columns are called {excerpt(repeated[0])}; use positions")
-    found = tuple(map(labels.index, choice.labels))
-    # "object,predicate,subject" turns facts round, unless it only repeats what the header says.
-    if choice.is_order and (choice.positions[1] != 1 or list(found) == sorted(found)):
-        return tuple(found[position] for position in choice.positions)
-    return found
+def listed_types(cell: str, label: str) -> list[str]:
+    """The types in a `cell` under `label`: KGX and Neo4j list several."""
+    mark = {"category": "|", ":label": ";", "_labels": ":"}.get(_fold(label), "\0")
+    return list(filter(None, map(clean_name, cell.split(mark))))
 
 
-def _has_chosen_labels(cells: Sequence[str], choice: Choice | None) -> bool:
-    return bool(choice and choice.labels and set(choice.labels) <= set(map(_fold, cells)))
+def id_space(label: str) -> str:
+    """What names start with under Neo4j's `:START_ID(Film)`: its 1 is not the person 1."""
+    return f"{found[1]}:" if (found := re.search(r"(?i):(?:\w+_)?id\((.+)\)$", label)) else ""
 
 
-def _column(role: str, header: Sequence[str]) -> int:
-    columns = [i for i, found in enumerate(roles_of_labels(header)) if found == role]
-    if len(columns) > 1:  # Beside a head or a subject, a "source" says where a fact comes from.
-        columns = [i for i in columns if not _fold(header[i]).startswith("source")]
-    if len(columns) != 1:
-        raise InputError(f"the header has more than one column for the {role}; use {USAGE}")
-    return columns[0]
+def _candidates(cells: Sequence[str]) -> dict[str, list[int]]:
+    """For each role, the columns whose labels name it best."""
+    labels = list(map(_fold, cells))
+    ranks: dict[str | None, dict[int, tuple[int, ...]]] = {role: {} for role in (*ROLES, None)}
+    for i, label in enumerate(labels):
+        neo4j, stem = _NEO4J.fullmatch(label), _SUFFIX.sub("", label.removeprefix("?"))
+        role = (_ROLE_OF_WORD if label[:1] == "?" else _ROLE_OF_LABEL).get(stem)
+        # Beside a head or a subject, a "source" says where a fact comes from. KGX has the
+        # original "relation" beside its "predicate". `head_id` counts where there is no `head`.
+        is_aside = stem == "source" or (stem == "relation" and "predicate" in labels)
+        rank = not neo4j, not label.endswith(stem), is_aside, not label.endswith("id")
+        ranks[neo4j.lastgroup if neo4j else role][i] = rank
+    return {x: [i for i in ranks[x] if ranks[x][i] == min(ranks[x].values())] for x in ROLES}
 
 
 def _fold(label: str) -> str:

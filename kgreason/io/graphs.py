@@ -1,19 +1,24 @@
-"""A graph from one file, or from the splits of a folder or of an object."""
+"""From tables to a graph: of one file, of a folder's splits, or of an object."""
 
 import logging
 import os
 from collections import ChainMap, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
-from kgreason.data import KnowledgeGraph
-from kgreason.io.annotations import annotate
+from kgreason.data import KnowledgeGraph, NamedTriple
+from kgreason.errors import InputError
+from kgreason.io.annotations import find_values
 from kgreason.io.binary import StrPath
+from kgreason.io.columns import Shape, parse_columns
+from kgreason.io.facts import Facts, check_plausible, find_facts
+from kgreason.io.files import read_facts, read_table
+from kgreason.io.folders import split_files
+from kgreason.io.objects import read_object
 from kgreason.io.options import ReadOptions
-from kgreason.io.reading import Reading
-from kgreason.io.splits import split_files
 from kgreason.io.text import excerpt
-from kgreason.io.triples import read_file
 
 logger = logging.getLogger(__name__)
 
@@ -23,47 +28,91 @@ _EXAMPLES = 3
 def read_graph(path: StrPath, options: ReadOptions | None = None) -> KnowledgeGraph:
     """Reads one file, whose facts all become evidence, or a folder with a file for each split.
 
-    A folder needs `train`, and may have `valid` (or `dev`) and `test`.
+    A folder needs `train` or `facts`, and may have `valid` (or `dev`) and `test`.
     """
-    options = options or ReadOptions()
-    files = split_files(Path(path)) if os.path.isdir(path) else {"train": path}
-    splits = {x: read_file(file, options, held_out=x != "train") for x, file in files.items()}
-    return build_graph(splits, str(path), options)
+    options, parts = options or ReadOptions(), list[tuple[str, Facts]]()
+    annotations = options.labels, options.types
+    files = split_files(Path(path), annotations) if os.path.isdir(path) else [("train", Path(path))]
+    for split, file in files:
+        parts.append((split, read_facts(file, options, like=parts[0][1] if parts else None)))
+    return _build_graph(parts, str(path), options)
 
 
-def build_graph(splits: Mapping[str, Reading], source: str, options: ReadOptions) -> KnowledgeGraph:
-    """The graph of the readings "train", "valid" and "test". Logs one line that describes them."""
-    readings = list(splits.values())
-    types = dict(ChainMap(*(reading.types for reading in readings)))
-    facts = (splits[x].facts if x in splits else () for x in ("train", "valid", "test"))
-    graph = KnowledgeGraph.from_triples(*facts, types=types)
+def convert_graph(source: Any, options: ReadOptions | None = None) -> KnowledgeGraph:
+    """The graph of a PyG, networkx, pandas or PyKEEN object, or of an iterable of triples."""
+    options, name = options or ReadOptions(), f"the {type(source).__name__}"
+    if isinstance(source, KnowledgeGraph):
+        source.check()
+        return _apply_options(source, name, options, flags=())
+    shape = parse_columns(options.columns)
+    parts = [(split, find_facts(table, shape)) for split, table in read_object(source, name, shape)]
+    check_plausible(parts[0][1], shape)
+    return _build_graph(parts, name, options)
+
+
+def _build_graph(
+    parts: list[tuple[str, Facts]], source: str, options: ReadOptions
+) -> KnowledgeGraph:
+    """The graph of the facts of "train", "valid" and "test". Logs one line that describes them."""
+    tables = [facts.table for _, facts in parts]
+    true: dict[str, Iterable[NamedTriple]] = {}
+    false: list[NamedTriple] = []
+    for split in dict(parts):
+        files = [facts for name, facts in parts if name == split]
+        denied = {fact for facts in files for fact in facts.false}
+        # A held-out file never changes the evidence.
+        if denied and (overruled := denied.intersection(chain(*true.values()))):
+            logger.warning(
+                "%s: %d false %s facts are true in an earlier split, and stay true, such as %r",
+                *(source, len(overruled), split, min(overruled)),
+            )
+            denied -= overruled
+        false += denied
+        true[split] = [x for facts in files for x in facts.true] if files[1:] else files[0].true
+    graph = KnowledgeGraph.from_triples(
+        *(true.get(split, ()) for split in ("train", "valid", "test")),
+        false=false,
+        types=dict(ChainMap(*(table.types for table in tables))),
+        entity_names=tables[0].entity_names,
+        relation_names=tables[0].relation_names,
+    )
+    if not graph.num_edges:
+        raise InputError(f"{tables[0].source} holds no facts" + " that are true" * bool(false))
     entities = graph.entity_names + graph.unseen_entities
     relations = graph.relation_names + graph.unseen_relations
-    labels = ChainMap(*(r.labels for r in readings), *(r.default_labels for r in readings))
-    if labels:
+    if labels := ChainMap(*(x.labels for x in tables), *(x.default_labels for x in tables)):
         graph.labels = {name: labels[name] for name in entities + relations if name in labels}
 
-    sizes = {"train": graph.num_edges, "valid": len(graph.valid_triples)}
-    sizes["test"] = len(graph.test_triples)
-    total = sum(sizes.values())
-    parts = ", ".join(f"{sizes[split]:,} {split}" for split in splits)
-    logger.info(
-        "read %s: %s; %s%s, %s",
-        source,
-        " / ".join(dict.fromkeys(reading.form for reading in readings)),
-        _counted(total, "fact"),
-        f" ({parts})" if len(splits) > 1 else "",
-        _counted(sum(len(reading.facts) for reading in readings) - total, "repeat"),
-    )
+    sizes = {x: graph.num_edges if x == "train" else len(graph[f"{x}_triples"]) for x in true}
+    total, denials = sum(sizes.values()), len(graph.false_triples)
+    forms = (x.table.form + f"; {x.layout.describe()}" * (not x.table.is_ordered) for _, x in parts)
+    counts = _counted(total, "fact")
+    counts += f" ({', '.join(f'{n:,} {x}' for x, n in sizes.items())})" if len(sizes) > 1 else ""
+    counts += f", {_counted(denials, 'known false fact')}" if denials else ""
+    repeats = _counted(sum(len(facts.stated) for _, facts in parts) - total - denials, "repeat")
+    logger.info("read %s: %s; %s, %s", source, " / ".join(dict.fromkeys(forms)), counts, repeats)
     report_lookalikes(source, entities, relations)
-    report_unused(options, source, {flag for reading in readings for flag in reading.flags})
-    return annotate(graph, options)
+    return _apply_options(graph, source, options, {flag for x in tables for flag in x.flags})
 
 
-def report_unused(options: ReadOptions, source: str, used: Collection[str] = ()) -> None:
+def _apply_options(
+    graph: KnowledgeGraph, source: str, options: ReadOptions, flags: Collection[str]
+) -> KnowledgeGraph:
+    """`graph` with the labels and types of the files in `options`, which win over its own."""
     for flag in ("columns", "delimiter", "sheet"):
-        if getattr(options, flag) is not None and flag not in used:
+        if getattr(options, flag) is not None and flag not in flags:
             logger.warning("%s: --%s does not apply to this form, and is ignored", source, flag)
+
+    def values(path: str, kind: str, *others: str) -> dict[str, str]:
+        table = read_table(path, Shape(width=2), ReadOptions())
+        return find_values(table, kind, {*graph.entity_names, *graph.unseen_entities, *others})
+
+    if options.labels is not None:
+        labels = values(options.labels, "label", *graph.relation_names, *graph.unseen_relations)
+        graph = graph.replace(labels=graph.labels | labels)
+    if options.types is not None:
+        graph = graph.with_types(graph.types_by_name() | values(options.types, "type"))
+    return graph
 
 
 def report_lookalikes(source: str, *vocabularies: list[str]) -> None:

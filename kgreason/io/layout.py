@@ -1,4 +1,4 @@
-"""Where the facts are among the rows of a table, be it text, a sheet or a data frame."""
+"""Where the facts are among the rows and the columns of a table."""
 
 import logging
 import re
@@ -7,147 +7,103 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from kgreason.errors import InputError
-from kgreason.io.columns import (
-    ROLE_OF_LABEL,
-    ROLES,
-    USAGE,
-    Choice,
-    Positions,
-    header_columns,
-    is_header,
-    role_of_word,
-    roles_of_labels,
-)
-from kgreason.io.text import clean_name, excerpt
+from kgreason.io.columns import USAGE, Positions, Shape, role_of_word, truth_of
+from kgreason.io.table import NumberedCells, Table, filled
+from kgreason.io.text import excerpt
 
 logger = logging.getLogger(__name__)
 
-SAMPLE_ROWS = 50
-Row = tuple[int, list[str]]
-
 _RELATION_LABEL = re.compile(r"(relation(ship)?|predicate)[ _]?(id|name|type|label)?", re.I)
-
-
-class Place(NamedTuple):
-    """What messages call a table, and one of its rows."""
-
-    source: str
-    unit: str = "line"
-
-    def at(self, number: int) -> str:
-        return f"{self.source}, {self.unit} {number}"
-
-    def error(self, number: int, cause: str) -> InputError:
-        return InputError(f"{self.at(number)}: {cause}")
 
 
 class Layout(NamedTuple):
     """The first row that may be a fact, the number of columns, and those that hold the names."""
 
     start: int
-    width: int = 3
-    columns: Positions = (0, 1, 2)
+    width: int
+    columns: Positions
     header: tuple[str, ...] = ()
     title: str = ""
 
     def describe(self) -> str:
         labels = (
-            excerpt(clean_name(self.header[i])) if i < len(self.header) else str(i + 1)
-            for i in self.columns
+            excerpt(self.header[i]) if i < len(self.header) else str(i + 1) for i in self.columns
         )
         columns = f"head, relation, tail in columns {', '.join(labels)}"
         return f"{columns}; title {excerpt(self.title)} skipped" if self.title else columns
 
-    @property
-    def may_be_ours(self) -> bool:
-        """Whether the labels are those of the CSV that we write, in which names are escaped."""
-        return tuple(self.header[i] for i in self.columns if i < len(self.header)) == ROLES
 
-    def ignores(self, cells: Sequence[str]) -> bool:
-        """Whether a row is empty, or repeats the header as joined files do."""
-        return tuple(cells) == self.header or not clean_name("".join(cells))
-
-
-def find_layout(sample: Sequence[Row], choice: Choice | None, place: Place) -> Layout:
-    """The layout of a table whose first rows, less the empty ones, are `sample`."""
+def find_layout(table: Table, shape: Shape) -> Layout:
+    if table.is_ordered:
+        return Layout(0, table.cells.shape[1], (0, 1, 2), table.header or ())
+    if table.header is not None:
+        return _layout_of_frame(table, table.header, shape)
+    if not (sample := table.sample()):
+        raise InputError(f"{table.source} holds no facts")
     for position, (number, cells) in enumerate(sample):
-        if not is_header(cells, choice):
+        if not shape.is_header(cells):
             continue
         for above, title in sample[:position]:
             if len(filled(title)) == len(filled(cells)):
-                raise place.error(above, f"a row comes before the header on {place.unit} {number}")
-        try:
-            columns = header_columns(cells, choice)
-        except InputError as error:
-            raise place.error(number, str(error)) from None
+                raise table.error(above, f"a row comes before the header on {table.unit} {number}")
+        columns = shape.columns(cells, table.at(number))
         width = max(*filled(cells), *columns) + 1
         return Layout(number + 1, width, columns, tuple(cells), _title(sample[:position]))
-    return _unnamed_layout(sample, choice, place)
+    return _unnamed_layout(table, sample, shape)
 
 
-def filled(cells: Sequence[str]) -> list[int]:
-    """The positions of the cells that are not empty."""
-    return [i for i, cell in enumerate(cells) if clean_name(cell)]
+def _layout_of_frame(table: Table, header: tuple[str, ...], shape: Shape) -> Layout:
+    columns, width = shape.columns(header, table.source), table.cells.shape[1]
+    shown = f"{width} columns" + f", {excerpt(', '.join(header))}" * bool(header)
+    if max(columns) >= width:
+        raise InputError(f"{table.source}: column {max(columns) + 1} is needed, of {shown}")
+    is_labelled = not header and _is_labelled(table.sample(), 3)
+    if width > 3 + is_labelled and not shape.is_chosen and not shape.is_header(header):
+        raise InputError(f"{table.source}: there are {shown}; use {USAGE}")
+    return Layout(0, width, columns, header)
 
 
-def check_labels(cells: Sequence[str], choice: Choice | None) -> None:
-    """Raises `InputError` if a first row that names no three columns still seems meant to."""
-    shown = excerpt(", ".join(cells))
-    if choice is not None:
-        if not choice.positions:
-            known = {clean_name(cell).casefold() for cell in cells}
-            absent = " or ".join(excerpt(x) for x in choice.labels if x not in known)
-            raise InputError(f"--columns: there is no column {absent} among {shown}")
-        return
-    if len(absent_roles := set(ROLES).difference(roles_of_labels(cells))) == 1:
-        labels = " or ".join(repr(x) for x, role in ROLE_OF_LABEL.items() if role in absent_roles)
-        raise InputError(f"the header {shown} has no column {labels}; use {USAGE}")
-    roles = [role_of_word(cell) for cell in cells]
-    words = all(len(cell.strip()) > 1 for cell in cells)
-    if words and len(cells) == 3 and roles[:2] == ["head", "tail"]:
-        raise InputError(f"the header {shown} is not in the usual order; use {USAGE}")
-
-
-def _unnamed_layout(sample: Sequence[Row], choice: Choice | None, place: Place) -> Layout:
+def _unnamed_layout(table: Table, sample: list[NumberedCells], shape: Shape) -> Layout:
     """The layout of a table with no header that names all three columns."""
     skipped = next((i for i, (_, cells) in enumerate(sample) if len(filled(cells)) > 1), 0)
-    titles, ((number, first), *rest) = sample[:skipped], sample[skipped:]
-    try:
-        check_labels(first, choice)
-    except InputError as error:
-        raise place.error(number, str(error)) from None
-
+    titles, (number, first), rest = sample[:skipped], sample[skipped], sample[skipped + 1 :]
+    columns = shape.columns(first, table.at(number))
     used = sorted({i for _, cells in sample[skipped:] for i in filled(cells)})
-    if choice is None:
-        columns = tuple(used) if len(used) == 3 else (0, 1, 2)
-        width = columns[-1] + 1
-    else:
-        columns = choice.positions
+    if shape.is_chosen:
         usual = Counter(len(cells) for _, cells in sample[skipped:]).most_common(1)[0][0]
-        width = max(usual, max(columns) + 1)
+        width = max(min(usual, used[-1] + 1), max(columns) + 1)
+    elif len(used) == 3 or (len(used) == 4 and _is_labelled(sample[skipped:], used[3])):
+        columns, width = tuple(used[:3]), used[-1] + 1
+    else:
+        width = 3
 
     layout = Layout(number, width, columns, title=_title(titles))
     if len(first) >= width and _passes_for_header([first[i] for i in columns], rest):
-        logger.warning("%s: %s is taken for a header", place.at(number), excerpt(", ".join(first)))
+        logger.warning("%s: %s is taken for a header", table.at(number), excerpt(", ".join(first)))
         return layout._replace(start=number + 1, header=tuple(first))
-    if titles:
-        last, cells = titles[-1]
+    for above, cells in titles:
         # A spreadsheet pads a title and a writer sets it apart. Otherwise it may be a broken fact.
-        if choice is None and len(cells) < 3 and number == last + 1:
+        if not shape.is_chosen and len(cells) < 3 and number == above + 1:
             cause = f"expected 3 columns, found {len(cells)} in {excerpt(''.join(cells))}"
-            raise place.error(last, f"{cause}; if this is a title, use --columns 1,2,3")
-        for above, cells in titles:
-            logger.warning("%s: %s is taken for a title", place.at(above), excerpt("".join(cells)))
+            raise table.error(above, f"{cause}; if this is a title, use --columns 1,2,3")
+        logger.warning("%s: %s is taken for a title", table.at(above), excerpt("".join(cells)))
     return layout
 
 
-def _passes_for_header(names: list[str], rest: Sequence[Row]) -> bool:
-    head, relation, tail = map(clean_name, names)
-    if not rest or "?" in (head, tail) or any(relation in map(clean_name, x) for _, x in rest):
+def _is_labelled(rows: Sequence[NumberedCells], column: int) -> bool:
+    """Whether most `rows` have 1, 0 or -1 in `column`, as for triple classification."""
+    labelled = sum(truth_of("".join(cells[column : column + 1])) is not None for _, cells in rows)
+    return 2 * labelled >= len(rows)
+
+
+def _passes_for_header(names: list[str], rest: Sequence[NumberedCells]) -> bool:
+    head, relation, tail = names
+    if not rest or "?" in (head, tail) or any(relation in cells for _, cells in rest):
         return False
-    ends = role_of_word(head), role_of_word(tail)
-    return bool(_RELATION_LABEL.fullmatch(relation)) or ends == ("head", "tail")
+    are_variables = all(name.startswith("?") for name in names)
+    are_roles = (role_of_word(head), role_of_word(tail)) == ("head", "tail")
+    return are_variables or are_roles or bool(_RELATION_LABEL.fullmatch(relation))
 
 
-def _title(rows: Sequence[Row]) -> str:
-    return " ".join(clean_name(cells[i]) for _, cells in rows for i in filled(cells))
+def _title(rows: Sequence[NumberedCells]) -> str:
+    return " ".join(cell for _, cells in rows for cell in cells if cell)

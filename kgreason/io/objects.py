@@ -1,133 +1,94 @@
-"""A graph from another library's object, or from a list of triples."""
+"""Other libraries' objects, and lists of triples, as the tables of their splits."""
 
-import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import networkx as nx
 from torch_geometric.data import Data, HeteroData
 
-from kgreason.data import KnowledgeGraph, NamedTriple
-from kgreason.data.encoding import CodedTriples
 from kgreason.errors import InputError
 from kgreason.io.cells import value_name
-from kgreason.io.columns import ROLES, parse_choice
+from kgreason.io.columns import ROLES, Shape
+from kgreason.io.facts import TRUTH_LABEL
 from kgreason.io.frames import read_frame
-from kgreason.io.graphs import build_graph
-from kgreason.io.options import ReadOptions
 from kgreason.io.pyg import ONLY_RELATION, read_data, read_hetero_data
-from kgreason.io.reading import Reading
+from kgreason.io.table import Table
 from kgreason.io.text import excerpt
-from kgreason.io.triples import check_facts
 
 _RELATION_KEYS = ("relation", "predicate", "rel", "type", "edge_type", "label")
 
 
-def convert_graph(source: Any, options: ReadOptions | None = None) -> KnowledgeGraph:
-    """The graph of a PyG, networkx, pandas or PyKEEN object, or of an iterable of triples."""
-    options, name = options or ReadOptions(), f"the {type(source).__name__}"
-    splits = _read(source, name, options)
-    if "train" not in splits or not len(splits["train"].facts):
-        raise InputError(f"{name} holds no facts")
-    check_facts(splits["train"], name, options)
-    return build_graph(splits, name, options)
+def read_object(value: Any, source: str, shape: Shape) -> list[tuple[str, Table]]:
+    import pandas as pd
+
+    if isinstance(value, HeteroData):
+        return read_hetero_data(value, source)
+    if isinstance(value, Data):
+        return read_data(value, source)
+    if isinstance(value, nx.Graph):
+        return [("train", _read_networkx(value, source, shape))]
+    if isinstance(value, pd.DataFrame):
+        return [("train", read_frame(value, source, "data frame", shape))]
+    if hasattr(value, "mapped_triples"):
+        return [("train", _read_pykeen(value, source))]
+    if hasattr(getattr(value, "training", None), "mapped_triples"):
+        parts = {"train": value.training, "valid": value.validation, "test": value.testing}
+        return [(split, _read_pykeen(x, source)) for split, x in parts.items() if x is not None]
+    if not isinstance(value, Iterable) or isinstance(value, Mapping | bytes):
+        raise InputError(
+            f"a {type(value).__name__} is no graph; give a path, a benchmark's name, a list of "
+            "triples, or a graph of PyG, networkx, pandas or PyKEEN"
+        )
+    rows = []
+    for index, row in enumerate(value.tolist() if hasattr(value, "tolist") else value):
+        is_row = isinstance(row, Iterable) and not isinstance(row, str | bytes | Mapping | set)
+        rows.append(list(map(value_name, row)) if is_row else [])
+        if len(rows[-1]) < 3 or len(rows[-1]) != len(rows[0]):
+            like = " like item 0" if index else ""
+            raise InputError(f"{source}: item {index}, {excerpt(str(row))}, is no triple{like}")
+    cells = pd.DataFrame(rows or None, columns=None if rows else range(3))
+    return [("train", Table(cells, source, "triples", "item", header=()))]
 
 
-def _read(source: Any, name: str, options: ReadOptions) -> dict[str, Reading]:
-    if isinstance(source, HeteroData):
-        return read_hetero_data(source)
-    if isinstance(source, Data):
-        return read_data(source)
-    if isinstance(source, nx.Graph):
-        return {"train": _read_networkx(source, options)}
-    # Whoever has one of a library's objects has imported that library.
-    if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
-        return {"train": read_frame(source, name, options, "data frame")}
-    if hasattr(source, "mapped_triples"):
-        return {"train": _read_pykeen(source)}
-    if hasattr(getattr(source, "training", None), "mapped_triples"):
-        parts = {"train": source.training, "valid": source.validation, "test": source.testing}
-        return {split: _read_pykeen(part) for split, part in parts.items() if part is not None}
-    if isinstance(source, Iterable) and not isinstance(source, Mapping | bytes):
-        rows = source.tolist() if hasattr(source, "tolist") else source
-        return {"train": _read_rows(rows, name, options)}
-    raise InputError(
-        f"a {type(source).__name__} is no graph; give a path, a benchmark's name, a list of "
-        "triples, or a graph of PyG, networkx, pandas or PyKEEN"
-    )
-
-
-def _read_rows(rows: Iterable[Any], source: str, options: ReadOptions) -> Reading:
-    choice = parse_choice(options.columns)
-    if choice and not choice.positions:
-        raise InputError(f"{source} has no header, so --columns takes positions or an order")
-    columns = choice.positions if choice else (0, 1, 2)
-
-    def triples() -> Iterator[NamedTriple]:
-        for index, row in enumerate(rows):
-            is_row = isinstance(row, Iterable) and not isinstance(row, str | bytes | Mapping | set)
-            cells = list(row) if is_row else []
-            if len(cells) <= max(columns) or (choice is None and len(cells) > 3):
-                raise InputError(f"{source}: item {index}, {excerpt(str(row))}, is no triple")
-            yield _triple([cells[i] for i in columns], f"{source}: item {index}")
-
-    return Reading(CodedTriples.of(triples()), "triples", flags=("columns",))
-
-
-def _triple(values: Iterable[Any], place: str) -> NamedTriple:
-    # A tensor or a NumPy number stands for its value.
-    plain = (value.item() if getattr(value, "ndim", None) == 0 else value for value in values)
-    head, relation, tail = triple = tuple(map(value_name, plain))
-    if not all(triple):
-        raise InputError(f"{place}: the {ROLES[triple.index('')]} is empty")
-    return head, relation, tail
-
-
-def _read_pykeen(factory: Any) -> Reading:
+def _read_pykeen(factory: Any, source: str) -> Table:
     rows = factory.mapped_triples.tolist()
     if hasattr(factory, "entity_id_to_label"):
         entities, relations = factory.entity_id_to_label, factory.relation_id_to_label
         rows = [(entities.get(h), relations.get(r), entities.get(t)) for h, r, t in rows]
-    return Reading(_read_rows(rows, "the factory", ReadOptions()).facts, "PyKEEN")
+    return Table.of_facts(rows, source, "PyKEEN")
 
 
-def _read_networkx(graph: nx.Graph, options: ReadOptions) -> Reading:
+def _read_networkx(graph: nx.Graph, source: str, shape: Shape) -> Table:
     """An undirected edge holds both ways. Nodes may have a `label` and a `type`."""
     if graph.is_multigraph():
         edges = [(u, v, {"key": k} | d) for u, v, k, d in graph.edges(keys=True, data=True)]
     else:
         edges = list(graph.edges(data=True))
-    key = _relation_key([attributes for *_, attributes in edges], options)
-    facts = []
-    for start, end, attributes in edges:
-        kind = ONLY_RELATION if key is None else attributes.get(key)
-        head, relation, tail = _triple((start, kind, end), f"the edge {excerpt(str((start, end)))}")
-        facts.append((head, relation, tail))
-        if not graph.is_directed() and head != tail:
-            facts.append((tail, relation, head))
-
-    def values(attribute: str) -> dict[str, str]:
-        pairs = ((value_name(node), value_name(x)) for node, x in graph.nodes(data=attribute))
-        return {node: value for node, value in pairs if value}
-
-    form = "networkx graph" + (f"; relations in {key!r}" if key else "")
-    return Reading(
-        CodedTriples.of(facts), form, values("label"), values("type"), flags=("columns",)
-    )
-
-
-def _relation_key(edges: list[dict[Any, Any]], options: ReadOptions) -> Any:
-    """The attribute that holds the relation, or None if the edges have no text at all."""
-    keys = {str(key).casefold(): key for attributes in edges for key in attributes}
-    textual = {str(key) for x in edges for key, value in x.items() if isinstance(value, str)}
-    choice = parse_choice(options.columns)
-    wanted = choice.labels[1:2] if choice else (*_RELATION_KEYS, *(textual & {"key"}))
-    if found := [keys[key] for key in wanted if key in keys]:
-        return found[0]
-    if choice or textual:
+    keys = {str(key).casefold(): key for *_, attributes in edges for key in attributes}
+    textual = {str(k) for *_, x in edges for k, value in x.items() if isinstance(value, str)}
+    wanted = shape.labels[1:2] if shape.is_chosen else (*_RELATION_KEYS, *(textual & {"key"}))
+    key = next((keys[key] for key in wanted if key in keys), None)
+    if key is None and (shape.is_chosen or textual):
         listed = excerpt(", ".join(sorted(textual or keys)))
         raise InputError(
             f"which edge attribute holds the relation, of {listed}? "
             "Name it with --columns source,ATTRIBUTE,target"
         )
-    return None
+    truths = [label for label in keys if TRUTH_LABEL.fullmatch(label) and keys[label] != key]
+    rows = []
+    for start, end, attributes in edges:
+        if not (relation := ONLY_RELATION if key is None else value_name(attributes.get(key))):
+            raise InputError(f"the edge {excerpt(str((start, end)))}: the relation is empty")
+        head, tail, *rest = map(
+            value_name, (start, end, *(attributes.get(keys[x]) for x in truths))
+        )
+        rows.append((head, relation, tail, *rest))
+        if not graph.is_directed() and head != tail:
+            rows.append((tail, relation, head, *rest))
+
+    form = "networkx graph" + (f"; relations in {key!r}" if key else "")
+    table = Table.of_facts(rows, source, form, header=(*ROLES, *truths), flags=("columns",))
+    for values, attribute in ((table.labels, "label"), (table.types, "type")):
+        pairs = ((value_name(node), value_name(x)) for node, x in graph.nodes(data=attribute))
+        values.update((node, value) for node, value in pairs if value)
+    return table

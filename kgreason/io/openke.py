@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kgreason.data import NamedTriple
-from kgreason.data.encoding import CodedTriples
 from kgreason.errors import InputError
 from kgreason.io.limits import check_lines
-from kgreason.io.reading import Reading
+from kgreason.io.table import Table
 from kgreason.io.text import Decoded, clean_name, error_at, excerpt, filled_lines, read_text
 
 _ID = "(-?[0-9]{1,30})"
@@ -21,9 +20,9 @@ def looks_like_openke(text: str, source: str) -> bool:
     return bool(_START.match(text) or re.search(r"(?i)(train|valid|test)2id\.txt(\.gz)?$", source))
 
 
-def read_openke(content: Decoded, path: Path) -> Reading:
-    facts = CodedTriples.of(_facts(content.text, path))
-    return Reading(facts, f"OpenKE ids of head, tail, relation, {content.encoding}")
+def read_openke(content: Decoded, path: Path) -> Table:
+    form = f"OpenKE ids of head, tail, relation, {content.encoding}"
+    return Table.of_facts(list(_facts(content.text, path)), str(path), form)
 
 
 def _facts(text: str, path: Path) -> Iterator[NamedTriple]:

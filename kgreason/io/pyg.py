@@ -1,127 +1,121 @@
-"""PyG's `Data` and `HeteroData` as facts."""
+"""PyG's `Data` and `HeteroData` as the tables of their splits."""
 
-import logging
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
-from kgreason.data import NamedTriple
-from kgreason.data.encoding import CodedTriples
 from kgreason.errors import InputError
 from kgreason.io.cells import value_name
-from kgreason.io.reading import Reading
-
-logger = logging.getLogger(__name__)
+from kgreason.io.limits import MAX_IDS
+from kgreason.io.table import Table
 
 ONLY_RELATION = "edge"
+_SPLITS = ("train", "valid", "test")
 _NODE_NAMES = ("entity_names", "node_names", "names", "name")
-_MASKS = {"train_mask": "train", "val_mask": "valid", "valid_mask": "valid", "test_mask": "test"}
+_MASKS = {"test_mask": 2, "valid_mask": 1, "val_mask": 1, "train_mask": 0}
 
 
-def read_data(data: Data) -> dict[str, Reading]:
-    """Edges typed by `edge_type`, split by masks over them or as `RelLinkPredDataset` is."""
-    entities = _names(data, _NODE_NAMES, "nodes")
-    relations = _names(data, ("relation_names",), "relations")
-    count = data["num_nodes"] if "num_nodes" in data else len(data.x) if "x" in data else None
-
-    def facts(prefix: str) -> list[NamedTriple]:
-        heads, tails = _ends(data, f"{prefix}edge_index")
-        kinds = [ONLY_RELATION] * len(heads)
-        if (key := f"{prefix}edge_type") in data:
-            kinds = _named(_ids(data[key], key, (len(heads),)), relations, "relation", None)
-        heads, tails = (_named(ids, entities, "entity", count) for ids in (heads, tails))
-        return list(zip(heads, kinds, tails, strict=True))
-
+def read_data(data: Data, source: str) -> list[tuple[str, Table]]:
+    """Edges typed by `edge_type`, split by masks or as `RelLinkPredDataset` is. Ids are kept."""
     if "train_edge_index" in data:  # Its `edge_index` has the inverses too.
-        splits = {
-            x: facts(f"{x}_") for x in ("train", "valid", "test") if f"{x}_edge_index" in data
-        }
+        given = [(i, f"{x}_") for i, x in enumerate(_SPLITS) if f"{x}_edge_index" in data]
+        edges = torch.cat([_edges(data, prefix, split) for split, prefix in given])
     else:
-        splits = _split(facts(""), data)
-    return {split: Reading(CodedTriples.of(rows), "PyG Data") for split, rows in splits.items()}
+        edges = _edges(data)
+    entities = _names(data, _NODE_NAMES, "entity", edges[:, [0, 2]], _count(data))
+    relations = _names(data, ("relation_names",), "relation", edges[:, 1])
+    if not any(key.endswith(("edge_type", "relation_names")) for key, _ in data):
+        relations = [ONLY_RELATION]
+    names = {"entity_names": entities, "relation_names": relations}
+    return _tables(edges, entities, relations, source, "PyG Data", **names)
 
 
-def read_hetero_data(data: HeteroData) -> dict[str, Reading]:
+def read_hetero_data(data: HeteroData, source: str) -> list[tuple[str, Table]]:
     """Node types become entity types, and an edge type's middle name its relation."""
-    given = {kind: _names(data[kind], _NODE_NAMES, f"{kind} nodes") for kind in data.node_types}
-    listed = [name for names in given.values() for name in names or ()]
-    clash = len(set(listed)) < len(listed)
-    types: dict[str, str] = {}
-
-    def entities(kind: str, ids: list[int]) -> list[str]:
-        store = data[kind] if kind in given else {}
-        count = store.get("num_nodes", len(store["x"]) if "x" in store else None)
-        names = _named(ids, given.get(kind), kind, count)
-        if clash or given.get(kind) is None:
-            names = [f"{kind}:{name}" for name in names]
-        types.update(dict.fromkeys(names, kind))
-        return names
-
-    splits: dict[str, list[NamedTriple]] = defaultdict(list)
-    for (start, relation, end), store in data.edge_items():
-        if (end, relation.removeprefix("rev_"), start) in data.edge_types and relation[
-            :4
-        ] == "rev_":
-            logger.warning("%r may mirror another relation, which inflates the metrics", relation)
-        heads, tails = _ends(store, "edge_index")
-        pairs = zip(entities(start, heads), entities(end, tails), strict=True)
-        for split, rows in _split([(h, relation, t) for h, t in pairs], store).items():
-            splits[split] += rows
-    return {
-        split: Reading(CodedTriples.of(rows), "PyG HeteroData", types=types)
-        for split, rows in splits.items()
-    }
+    edges = {key: _edges(store) for key, store in data.edge_items()}
+    if not edges:
+        raise InputError(f"{source} holds no facts")
+    names, is_named = {}, {}
+    for kind in sorted({x for key in edges for x in key[::2]}):
+        store = data[kind] if kind in data.node_types else {}
+        ids = torch.cat(
+            [rows[:, i] for key, rows in edges.items() for i in (0, 2) if key[i] == kind]
+        )
+        names[kind] = _names(store, _NODE_NAMES, kind, ids, _count(store))
+        is_named[kind] = any(key in store for key in _NODE_NAMES)
+    given = [name for kind in names if is_named[kind] for name in names[kind]]
+    clash, first, types = len(set(given)) < len(given), {}, dict[str, str]()
+    for kind in names:
+        first[kind], prefix = len(types), f"{kind}:" if clash or not is_named[kind] else ""
+        types |= dict.fromkeys((prefix + name for name in names[kind]), kind)
+    if len(types) < sum(map(len, names.values())):
+        raise InputError(f"{source}: nodes of two types have the same name")
+    relations = list(dict.fromkeys(key[1] for key in edges))
+    for (start, relation, end), rows in edges.items():
+        rows[:, 1] = relations.index(relation)
+        rows += rows.new_tensor([first[start], 0, first[end], 0])
+    whole = torch.cat(list(edges.values()))
+    return _tables(whole, list(types), relations, source, "PyG HeteroData", types=types)
 
 
-def _split(facts: list[NamedTriple], store: Any) -> dict[str, list[NamedTriple]]:
-    """Every fact that no mask holds out is evidence."""
-    owners = ["train"] * len(facts)
-    for key, split in reversed(_MASKS.items()):
-        # With as many nodes as edges, a mask is taken to be over the nodes, as PyG takes it.
-        is_over_edges = key in store and store[key].shape == (len(facts),)
-        if is_over_edges and store.is_edge_attr(key):
-            for position in store[key].nonzero().flatten().tolist():
-                owners[position] = split
-    splits: dict[str, list[NamedTriple]] = {"train": []}
-    for fact, split in zip(facts, owners, strict=True):
-        splits.setdefault(split, []).append(fact)
-    return splits
-
-
-def _ends(store: Any, key: str) -> list[list[Any]]:
-    if key not in store:
+def _edges(store: Any, prefix: str = "", split: int = 0) -> Tensor:
+    """`[facts, 4]`: head, relation, tail and split. What no mask holds out is evidence."""
+    if (key := f"{prefix}edge_index") not in store:
         raise InputError(f"the graph has no `{key}`")
-    return _ids(store[key], key, (2, -1))
+    heads, tails = _ids(store[key], key, 2, "[2, facts]")
+    kinds, splits = torch.zeros_like(heads), torch.full_like(heads, split)
+    if (key := f"{prefix}edge_type") in store:
+        kinds = _ids(store[key], key, len(heads), "[facts]")
+    for key, split in () if prefix else _MASKS.items():
+        # With as many nodes as edges, a mask is taken to be over the nodes, as PyG takes it.
+        if key in store and store[key].shape == heads.shape and store.is_edge_attr(key):
+            splits[store[key].bool().cpu()] = split
+    return torch.stack([heads, kinds, tails, splits], dim=1)
 
 
-def _ids(value: Any, key: str, shape: tuple[int, ...]) -> list[Any]:
-    fits = isinstance(value, torch.Tensor) and value.dim() == len(shape) and len(value) == shape[0]
-    if not fits or value.is_floating_point():
-        wanted = "[2, facts]" if len(shape) == 2 else "[facts]"
-        raise InputError(f"`{key}` must be a tensor of integers with the shape {wanted}")
-    return value.tolist()
+def _tables(
+    edges: Tensor, entities: list[str], relations: list[str], *about: str, **fields: Any
+) -> list[tuple[str, Table]]:
+    import pandas as pd
+
+    tables, kinds = [], [pd.CategoricalDtype(x) for x in (entities, relations)]
+    for split in sorted({0, *edges[:, 3].unique().tolist()}):
+        ids = edges[edges[:, 3] == split].numpy()
+        columns = {i: pd.Categorical.from_codes(ids[:, i], dtype=kinds[i % 2]) for i in range(3)}
+        tables.append((_SPLITS[split], Table.of_facts(columns, *about, **fields)))
+    return tables
 
 
-def _names(store: Any, keys: tuple[str, ...], kind: str) -> list[str] | None:
-    for key in keys:
-        if key not in store or isinstance(values := store[key], str):  # A graph's own name.
-            continue
-        if isinstance(values, Mapping):
+def _ids(value: Any, key: str, length: int, shape: str) -> Tensor:
+    fits = isinstance(value, Tensor) and value.dim() == shape.count(",") + 1
+    if not fits or len(value) != length or value.is_floating_point():
+        raise InputError(f"`{key}` must be a tensor of integers with the shape {shape}")
+    return value.long().cpu()
+
+
+def _count(store: Any) -> int | None:
+    return store["num_nodes"] if "num_nodes" in store else len(store["x"]) if "x" in store else None
+
+
+def _names(
+    store: Any, keys: tuple[str, ...], kind: str, ids: Tensor, count: int | None = None
+) -> list[str]:
+    """The name of every id up to `count`: under one of `keys`, or else the id itself."""
+    names = None
+    # A text is the graph's own name.
+    if key := next((x for x in keys if x in store and not isinstance(store[x], str)), None):
+        if isinstance(values := store[key], Mapping):
             raise InputError(f"`{key}` must be a list of the names, in the order of their ids")
         names = list(map(value_name, values.tolist() if hasattr(values, "tolist") else values))
-        if "" in names or len(set(names)) < len(names):
-            raise InputError(f"`{key}` must give the {kind} names that all differ")
-        return names
-    return None
-
-
-def _named(ids: list[int], names: list[str] | None, kind: str, count: int | None) -> list[str]:
-    count = count if names is None else len(names)
-    for code in (min(ids, default=0), max(ids, default=0)) if ids else ():
-        if code < 0 or (count is not None and code >= count):
-            there = "ids start at 0" if code < 0 else f"there are {count}"
-            raise InputError(f"{kind} id {code} is out of range: {there}")
-    return list(map(str, ids)) if names is None else [names[code] for code in ids]
+        if "" in names or len(set(names)) < (count := len(names)):
+            raise InputError(f"`{key}` must give each {kind} a name, and names that all differ")
+    low, high = map(int, ids.aminmax()) if ids.numel() else (0, -1)
+    if low < 0 or (count is not None and high >= count):
+        there = "ids start at 0" if low < 0 else f"there are {count}"
+        raise InputError(f"{kind} id {low if low < 0 else high} is out of range: {there}")
+    if (count := count or high + 1) > MAX_IDS:
+        raise InputError(f"{kind} ids go past the limit, {MAX_IDS:,}; number them from 0")
+    return names or list(map(str, range(count)))

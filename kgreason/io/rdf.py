@@ -1,12 +1,13 @@
-"""RDF: N-Triples, Turtle and RDF/XML. Nothing that a file refers to is ever fetched."""
+"""RDF: N-Triples, N-Quads, Turtle, TriG, JSON-LD and RDF/XML. Nothing is ever fetched."""
 
 import functools
 import hashlib
+import json
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from itertools import accumulate
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, repeat
 from types import ModuleType
 from typing import Any
 from urllib.parse import unquote
@@ -14,13 +15,11 @@ from xml.etree import ElementTree
 from xml.parsers import expat
 
 from kgreason.data import NamedTriple
-from kgreason.data.encoding import CodedTriples
 from kgreason.errors import InputError
-from kgreason.io.escapes import from_iri
-from kgreason.io.extras import import_extra
+from kgreason.io.escapes import SCOPED_BLANK_NODE, from_iri
 from kgreason.io.limits import MAX_RDF_NESTING
-from kgreason.io.reading import Reading
-from kgreason.io.text import Decoded, clean_name, library_message
+from kgreason.io.table import Table, largest_classes
+from kgreason.io.text import Decoded, clean_name, excerpt, import_extra, library_message
 
 logger = logging.getLogger(__name__)
 
@@ -45,36 +44,57 @@ _START = r"(?:\s+|#.*)*+"
 _NODE = r"(?:<[^\s>]*+>|_:\S++)"
 _TURTLE = re.compile(
     rf"{_START}(?:@prefix\s|@base\s|(?i:prefix\s+\S*:|base)\s*<"
+    rf"|(?:(?i:graph)\s++)?(?:{_NODE}\s*+)?\{{\s*+{_NODE}"
     rf"""|{_NODE}\s*+(?:<[^\s>]*+>|a\s)\s*+(?:\[\s*+<|[<_"'].*[.;,][ \t]*+(?:#.*)?$))""",
+    re.MULTILINE,
+)
+# AMIE's facts look the same, but have tabs, and relations that are no IRIs.
+_AMIE = re.compile(rf"{_START}[^\t\n]++\t *+<[^:>]*+> *+\t[^\t\n]*\.\s*$", re.MULTILINE)
+_QUAD = re.compile(
+    rf"""^\s?{_NODE}\s++<[^\s>]*+>\s++(?:{_NODE}|"(?:[^"\\\n]|\\.)*+"\S*+)\s++[<_]\S+[ \t]*\.""",
     re.MULTILINE,
 )
 _XML = re.compile(r"\s*+(?:<\?xml\s|<!--|<!DOCTYPE\s+(?:\w+:)?RDF|<(?:\w+:)?RDF\s)")
 _XML_DECLARATION = re.compile(r"\A\s*+<\?xml\s[^>]*+>")
 # The parser gives a node that has no name of its own 128 random bits.
 _RANDOM_ID = re.compile(r"\b[0-9a-f]{24,32}\b")
+# Relative IRIs are resolved against this, and lose it again. A file's own address would make its
+# names depend on where it is kept.
+_BASE, _UNMAPPED = "kgreason://base/file/", "kgreason://unmapped/"
 
 
-def looks_like_rdf(text: str, source: str) -> bool:
-    is_named_so = re.search(r"(?i)\.(ttl|nt|n3)(\.(gz|bz2|xz))?$", source)
-    return bool(is_named_so or _XML.match(text) or _TURTLE.match(text))
+def looks_like_rdf(content: Decoded, source: str) -> bool:
+    text = content.opening
+    is_named_so = re.search(r"(?i)\.(ttl|n[tq3]|trig)(\.(gz|bz2|xz))?$", source)
+    is_turtle = _TURTLE.match(text) and not _AMIE.match(text)
+    return bool(is_named_so or is_turtle or _XML.match(text) or _is_json_ld(content.raw))
 
 
-def read_rdf(content: Decoded, source: str) -> Reading:
+def read_rdf(content: Decoded, source: str) -> Table:
     """Statements between two resources are facts, but for those of rdf:type, which give types."""
     oxigraph = import_extra("pyoxigraph", "rdf", source)
-    is_xml = bool(_XML.match(content.text))
-    text = _plain_xml(content.text, source) if is_xml else content.text
-    _check_nesting(text, source)
-    iri_name = functools.cache(lambda iri: clean_name(from_iri(iri)) or iri)
+
+    blank: set[str] = set()
+
+    @functools.cache
+    def iri_name(iri: str) -> str:
+        relative = iri.removeprefix(_BASE).removeprefix(_UNMAPPED).removeprefix("kgreason://base")
+        return clean_name(from_iri(relative)) or f"<{relative}>"
 
     def name(term: Any) -> str:
-        return iri_name(term.value) if isinstance(term, oxigraph.NamedNode) else str(term)
+        if isinstance(term, oxigraph.NamedNode):
+            return iri_name(term.value)
+        blank.add(str(term))
+        return str(term)
 
     links: list[NamedTriple] = []
     literals: list[NamedTriple] = []
     labels: dict[str, tuple[Any, ...]] = {}
-    other_values = 0
-    for subject, predicate, value, _ in _parse(oxigraph, text, is_xml, source):
+    other_values, unmapped = 0, set()
+    for subject, predicate, value, _ in _parse(oxigraph, content.text, source):
+        if predicate.value.startswith(_UNMAPPED):
+            unmapped.add(iri_name(predicate.value))
+            continue
         if isinstance(value, oxigraph.NamedNode | oxigraph.BlankNode):
             links.append((name(subject), name(predicate), name(value)))
             continue
@@ -93,88 +113,120 @@ def read_rdf(content: Decoded, source: str) -> Reading:
             source,
             other_values,
         )
+    if unmapped:
+        keys = excerpt(", ".join(sorted(unmapped)))
+        logger.warning("%s: the @context does not define %s; they are left out", source, keys)
 
-    stable = _stable_names(links, literals, text)
-    links = [(stable.get(h, h), r, stable.get(t, t)) for h, r, t in links]
-    facts = CodedTriples.of(link for link in links if link[1] != _TYPE)
+    scoped = _blank_names(blank, links + literals, content.text)
+    links = [(scoped.get(h, h), r, scoped.get(t, t)) for h, r, t in links]
+    facts = [link for link in links if link[1] != _TYPE]
     form = (
-        f"{'RDF/XML' if is_xml else 'Turtle or N-Triples'}, {content.encoding}; "
+        f"RDF, {content.encoding}; "
         f"rdf:type statements taken as types: {len(links) - len(facts):,}, "
         f"labels: {len(labels):,}, other literals left out: {other_values:,}"
     )
-    if not len(facts):
+    if not facts:
         raise InputError(f"{source}: no statement joins two entities ({form})")
-    return Reading(
+    members = ((h, t) for h, r, t in links if r == _TYPE and t not in _CLASSES_OF_EVERYTHING)
+    return Table.of_facts(
         facts,
+        source,
         form,
-        labels={stable.get(node, node): rank[-1] for node, rank in labels.items()},
-        types=_types(links),
-        default_labels={name: _local_name(name) for name in facts.entities + facts.relations},
+        labels={scoped.get(node, node): rank[-1] for node, rank in labels.items()},
+        types=largest_classes(members),
+        default_labels={name: _local_name(name) for name in set().union(*facts)},
     )
 
 
-def _plain_xml(text: str, source: str) -> str:
-    """`text` with no encoding of its own, since it is decoded, and with no entities."""
-    text = _XML_DECLARATION.sub("", text)
+def _parse(oxigraph: ModuleType, text: str, source: str) -> Iterator[Any]:
+    """The statements of all the graphs in `text`."""
+    form, syntax = ("N-Quads", "N_QUADS") if _QUAD.search(text) else ("Turtle or TriG", "TRIG")
     try:
-        if "<!ENTITY" in text:  # Expat bounds their expansion, and refuses external ones.
-            return ElementTree.tostring(ElementTree.fromstring(text), encoding="unicode")
-    except (ElementTree.ParseError, RecursionError) as error:
-        raise InputError(f"{source}: this is no valid RDF/XML: {library_message(error)}") from error
-    return text
-
-
-def _check_nesting(text: str, source: str) -> None:
-    """Triples that are nested thousands deep overflow the parser's stack."""
-    marks = re.findall(r"<<\(|\)>>", text) if "<<(" in text else []
-    if max(accumulate(1 if x == "<<(" else -1 for x in marks), default=0) > MAX_RDF_NESTING:
-        raise InputError(f"{source}: triples are nested deeper than the limit, {MAX_RDF_NESTING}")
-
-
-def _parse(oxigraph: ModuleType, text: str, is_xml: bool, source: str) -> Iterator[Any]:
-    syntax = oxigraph.RdfFormat.RDF_XML if is_xml else oxigraph.RdfFormat.TURTLE
-    try:
-        if is_xml:  # The RDF parser takes a document that is cut short for a whole one.
-            expat.ParserCreate().Parse(text, True)
-        # Published files have relative IRIs, and IRIs with characters that are not allowed.
-        yield from oxigraph.parse(text, syntax, lenient=True)
-    except (SyntaxError, ValueError, OSError, MemoryError, expat.ExpatError) as error:
-        line = f", line {number}" if (number := getattr(error, "lineno", None)) else ""
-        form = "RDF/XML" if is_xml else "Turtle or N-Triples"
+        if _XML.match(text):
+            form, syntax = "RDF/XML", "RDF_XML"
+            text = _plain_xml(text)
+        elif _is_json_ld(text):
+            form, syntax = "JSON-LD", "JSON_LD"
+            text = _offline_json_ld(text, source)
+        # Triples that are nested thousands deep overflow the parser's stack.
+        marks = re.findall(r"<<\(|\)>>", text) if "<<(" in text else []
+        _check_depth(max(accumulate(1 if x == "<<(" else -1 for x in marks), default=0), source)
+        # Published files have IRIs with characters that are not allowed.
+        syntax = getattr(oxigraph.RdfFormat, syntax)
+        yield from oxigraph.parse(text, syntax, base_iri=_BASE, lenient=True)
+    except InputError:
+        raise
+    except (SyntaxError, ValueError, OSError, MemoryError, RecursionError, expat.error) as error:
+        number = getattr(error, "lineno", None)
+        line = f", line {number}" if number else ""
         raise InputError(f"{source}{line}: no valid {form}: {library_message(error)}") from error
 
 
-def _stable_names(
-    links: list[NamedTriple], literals: list[NamedTriple], text: str
-) -> dict[str, str]:
-    """For each blank node that the file does not name, a name made from what is said of it."""
-    nodes = {x for h, _, t in links for x in (h, t) if x[:2] == "_:" and _RANDOM_ID.match(x, 2)}
-    if not nodes:
-        return {}
-    nodes -= {f"_:{written}" for written in _RANDOM_ID.findall(text)}
-    statements: dict[str, list[str]] = defaultdict(list)
-    for head, relation, tail in links + literals:
-        if head in nodes:
-            statements[head].append(f"> {relation} {'' if tail in nodes else tail}")
-        if tail in nodes:
-            statements[tail].append(f"< {relation} {'' if head in nodes else head}")
+def _plain_xml(text: str) -> str:
+    """`text` with no encoding of its own, since it is decoded, and with no entities."""
+    text = _XML_DECLARATION.sub("", text)
+    if "<!ENTITY" in text:  # Expat bounds their expansion, and refuses external ones.
+        return ElementTree.tostring(ElementTree.fromstring(text), encoding="unicode")
+    expat.ParserCreate().Parse(text, True)  # The RDF parser takes a cut document for a whole one.
+    return text
+
+
+def _is_json_ld(text: str) -> bool:
+    return bool(re.match(r'[\s\[]*+\{\s*+"', text) and re.search(r'"@(context|id)"\s*:', text))
+
+
+def _offline_json_ld(text: str, source: str) -> str:
+    """`text`, if it needs no other document. Keys that JSON-LD would drop get `_UNMAPPED` IRIs."""
+
+    def check(value: Any, key: str, depth: int) -> None:
+        _check_depth(depth, source)
+        if isinstance(value, str) and key in ("@context", "@import"):
+            cause = f"the JSON-LD context {excerpt(value)} is another document, and none is fetched"
+            raise InputError(f"{source}: {cause}; put its content there, or convert to N-Quads")
+        if isinstance(value, dict | list):
+            for name, part in value.items() if isinstance(value, dict) else zip(repeat(key), value):
+                check(part, name, depth + 1)
+
+    check(json.loads(text), "", 0)
+    return f'{{"@context": {{"@vocab": "{_UNMAPPED}"}}, "@graph": {text}}}'
+
+
+def _check_depth(depth: int, source: str) -> None:
+    if depth > MAX_RDF_NESTING:
+        raise InputError(f"{source}: terms are nested deeper than the limit, {MAX_RDF_NESTING}")
+
+
+def _blank_names(nodes: set[str], links: list[NamedTriple], text: str) -> dict[str, str]:
+    """A name for each blank node that is the same on every read, and that no other file has.
+
+    It is the node's label, or else a digest of what is said of it, then a digest of all that the
+    file says of its blank nodes.
+    """
+    nodes = {x for x in nodes if not SCOPED_BLANK_NODE.fullmatch(x)}
+    written = {f"_:{label}" for label in _RANDOM_ID.findall(text)} if nodes else set()
+    statements: dict[str, set[str]] = defaultdict(set)
+    unnamed = {x for x in nodes - written if _RANDOM_ID.fullmatch(x, 2)}
+    for head, relation, tail in links:
+        for node, way, other in ((head, ">", tail), (tail, "<", head)):
+            if node in nodes:
+                statements[node].add(f"{way} {relation} {'' if other in unnamed else other}")
+    own = {x: f"_:b{_digest(lines)}" if x in unnamed else x for x, lines in statements.items()}
+    scope = _digest(own[x] + _digest(lines) for x, lines in statements.items())
     names, taken = {}, Counter[str]()
-    for node, lines in statements.items():
-        digest = hashlib.sha256("\n".join(sorted(lines)).encode()).hexdigest()[:12]
-        taken[digest] += 1
-        names[node] = f"_:b{digest}" + (f"-{taken[digest]}" if taken[digest] > 1 else "")
+    for node, label in own.items():
+        taken[label] += 1
+        names[node] = label + f"-{taken[label]}" * (taken[label] > 1) + f".{scope}"
     return names
 
 
-def _types(links: list[NamedTriple]) -> dict[str, str]:
-    """Each entity's largest class, which is the one that rules out the fewest answers."""
-    members = {(h, t) for h, r, t in links if r == _TYPE and t not in _CLASSES_OF_EVERYTHING}
-    size = Counter(kind for _, kind in members)
-    return dict(sorted(members, key=lambda member: (size[member[1]], member[1])))
+def _digest(lines: Iterable[str]) -> str:
+    return hashlib.sha256("\n".join(sorted(lines)).encode()).hexdigest()[:12]
 
 
 def _local_name(name: str) -> str:
-    if name.startswith("_:") or not re.match(r"[A-Za-z][\w+.-]*+:\S|#", name):
+    if SCOPED_BLANK_NODE.fullmatch(name):
+        return name.rpartition(".")[0]
+    if not re.match(r"[A-Za-z][\w+.-]*+:\S|#", name):
         return name
     last = re.split("[#/]" if re.search("[#/]", name) else ":", name.rstrip("#/"))[-1]
     return clean_name(unquote(last)) or name

@@ -1,85 +1,98 @@
-"""Delimited text with a head, a relation and a tail in each row."""
+"""What every reader gives: rows of cells, with no decision yet about what they mean."""
 
-import functools
-import logging
-import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
+from typing import TYPE_CHECKING, Any, Self
 
-from kgreason.data import NamedTriple
+import numpy as np
+
 from kgreason.errors import InputError
-from kgreason.io.columns import ROLES, parse_choice
-from kgreason.io.dialect import TAB, find_dialect, parse_delimiter
-from kgreason.io.escapes import from_cells
-from kgreason.io.layout import SAMPLE_ROWS, Place, filled, find_layout
-from kgreason.io.limits import check_lines
-from kgreason.io.options import ReadOptions
-from kgreason.io.text import Decoded, clean_names, error_at, excerpt, filled_lines
+from kgreason.io.cells import value_name
+from kgreason.io.columns import ROLES
 
-logger = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    import pandas as pd
 
-_COMMENT = re.compile(r"(?:\s*+# [^\t,;\n]*+\n)+")
-_EXCEL_HINT = re.compile(r"sep=([,;|\t])\1*\n")
+SAMPLE_ROWS = 50
+NumberedCells = tuple[int, list[str]]
 
 
+@dataclass(eq=False)
 class Table:
-    """The `content` of a file that messages call `source`, with its dialect and layout found."""
+    """The content of one file or object.
 
-    def __init__(self, content: Decoded, source: str, options: ReadOptions) -> None:
-        check_lines(text := content.opening, source)
-        delimiter = None if options.delimiter is None else parse_delimiter(options.delimiter)
-        if hint := _EXCEL_HINT.match(text):
-            text, delimiter = "\n" + text[hint.end() :], delimiter or hint[1]
-        if comment := _COMMENT.match(text):
-            logger.warning("%s: %s is taken for a comment", source, excerpt(comment[0].strip()))
-            text = "\n" * comment[0].count("\n") + text[comment.end() :]
-        self.content, self.source = content, source
+    Attributes:
+        cells: its columns are 0, 1, 2… and its index has the rising numbers of the rows.
+        source, unit: what messages call the table, and one of its rows.
+        form: how the source was understood, in words.
+        flags: the fields of `ReadOptions` that have a meaning for this form.
+        header: the columns' labels. None if they, and titles, may be among the first rows.
+        is_ordered: the form itself says that the columns are head, relation and tail.
+        delimiter, widths: of delimited text, with the number of cells `[rows]` that were written.
+        faults: why the cell at a row's number and a column cannot be a name.
+        is_spreadsheet, has_brackets: names may be escaped as by `format_csv`, or be `<like this>`.
+        labels, types: those that the source itself gives, by name.
+        default_labels: for names that no source gives a label.
+        entity_names, relation_names: by id, if the source has ids that must be kept.
+    """
 
-        choice = parse_choice(options.columns)
-        used = (row for row in filled_lines(text) if row[1].strip("\t ,;|"))
-        lines = dict(islice(used, SAMPLE_ROWS))
-        self.dialect = find_dialect(list(lines.values()), choice, delimiter)
-        rows = ((number, self.dialect.split(line)) for number, line in lines.items())
-        if not (sample := [row for row in rows if filled(row[1])]):
-            raise InputError(f"{source}: the file is empty")
-        self.layout = layout = find_layout(sample, choice, Place(source))
+    cells: "pd.DataFrame"
+    source: str
+    form: str
+    unit: str = "row"
+    flags: tuple[str, ...] = ("columns",)
+    header: tuple[str, ...] | None = None
+    is_ordered: bool = False
+    delimiter: str = ""
+    widths: np.ndarray | None = None
+    faults: dict[tuple[int, int], str] = field(default_factory=dict)
+    is_spreadsheet: bool = False
+    has_brackets: bool = False
+    labels: dict[str, str] = field(default_factory=dict)
+    types: dict[str, str] = field(default_factory=dict)
+    default_labels: dict[str, str] = field(default_factory=dict)
+    entity_names: Sequence[str] = ()
+    relation_names: Sequence[str] = ()
 
-        first = sample[0][1]
-        if self.dialect == TAB and all(x.startswith('"') and x.endswith('"') for x in first):
-            logger.warning("%s: tab-separated text has no quoting; names keep their quotes", source)
-        # A program that quotes even its header leaves no stray quotes or spaces.
-        self._all_quoted = bool(layout.header) and lines[layout.start - 1].startswith('"')
-        self._escaped = layout.may_be_ours and self.dialect.delimiter in ",;"
+    @classmethod
+    def of_facts(cls, facts: Any, source: str, form: str, **fields: Any) -> Self:
+        """For a form that has no columns to choose. `facts` are rows, or columns by position."""
+        import pandas as pd
 
-    def names(self, cells: list[str]) -> list[str]:
-        return clean_names(from_cells(cells) if self._escaped else cells)
+        fields = {"unit": "fact", "flags": (), "header": ROLES, "is_ordered": True, **fields}
+        cells = pd.DataFrame(facts, columns=range(len(fields["header"])))
+        return cls(cells.set_axis(range(1, len(cells) + 1)), source, form, **fields)
 
-    def rows(self) -> Iterator[tuple[int, NamedTriple]]:
-        """The line and the names of every row. Only a row with no content is skipped."""
-        layout, dialect, source = self.layout, self.dialect, self.source
-        name = functools.cache(lambda cell: self.names([cell])[0])
-        head, relation, tail = layout.columns
-        trim = dialect.delimiter == " " or not self._all_quoted
-        check_lines(self.content.text, source)
-        for line, cells in dialect.rows(self.content.text, source, layout.start, trim):
-            if layout.ignores(cells):
-                continue
-            if len(cells) < layout.width or filled(cells[layout.width :]):
-                raise error_at(source, line, self._wrong_width(cells))
-            triple = name(cells[head]), name(cells[relation]), name(cells[tail])
-            if not all(triple):
-                raise error_at(source, line, f"the {ROLES[triple.index('')]} is empty")
-            if trim and any("\n" in x and dialect.delimiter in x for x in triple):
-                raise error_at(source, line, "a quote in a name is not closed on its line")
-            yield line, triple
+    def at(self, number: int) -> str:
+        return f"{self.source}, {self.unit} {number}"
 
-    def _wrong_width(self, cells: list[str]) -> str:
-        cause = (
-            f"expected {self.layout.width} columns separated by {self.dialect.name}s, "
-            f"found {len(cells)} in {excerpt(self.dialect.delimiter.join(cells))}"
-        )
-        if len(cells) == 1:
-            return f"{cause}; --delimiter names another separator"
-        if len(cells) > 3 and not self.layout.header:
-            return f"{cause}; further columns need a header that names the three, or --columns"
-        return cause
+    def error(self, number: int, cause: str) -> InputError:
+        return InputError(f"{self.at(number)}: {cause}")
+
+    def rows(self, positions: np.ndarray | slice = slice(None)) -> Iterator[NumberedCells]:
+        """The number and the clean text of each row at `positions`, with no padding."""
+        cells = self.cells.iloc[positions]
+        widths = np.full(len(cells), None) if self.widths is None else self.widths[positions]
+        for start in range(0, len(cells), 1000):  # Most callers stop early.
+            part = cells.iloc[start : start + 1000].astype(object)
+            values = part.where(part.notna(), None).to_numpy().tolist()
+            for number, row, width in zip(part.index, values, widths[start:], strict=False):
+                yield number, list(map(value_name, row[:width]))
+
+    def sample(self) -> list[NumberedCells]:
+        """The first rows that are not empty."""
+        return list(islice((row for row in self.rows() if any(row[1])), SAMPLE_ROWS))
+
+
+def filled(cells: Sequence[str]) -> list[int]:
+    """The positions of the cells that are not empty."""
+    return [i for i, cell in enumerate(cells) if cell]
+
+
+def largest_classes(members: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Of each entity's classes the largest, which is the one that rules out the fewest answers."""
+    members = set(members)
+    size = Counter(kind for _, kind in members)
+    return dict(sorted(members, key=lambda member: (size[member[1]], member[1])))

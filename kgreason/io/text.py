@@ -1,5 +1,6 @@
 """From bytes to text, and what every reader of text shares."""
 
+import importlib
 import logging
 import math
 import re
@@ -9,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import repeat
+from types import ModuleType
 
 from charset_normalizer import from_bytes
 
@@ -75,6 +77,17 @@ def damage_reported(source: str, form: str) -> Iterator[None]:
         yield
     except Exception as error:
         raise InputError(f"{source}: the {form} is damaged: {library_message(error)}") from error
+
+
+def import_extra(module: str, extra: str, source: str) -> ModuleType:
+    """Imports `module`, or says how to install the `extra` that has it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"{source}: reading this file needs {module.partition('.')[0]}; "
+            f'install it with: pip install "kgreason[{extra}]"'
+        ) from error
 
 
 def filled_lines(text: str) -> Iterator[tuple[int, str]]:

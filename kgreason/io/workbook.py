@@ -6,21 +6,17 @@ import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
-from kgreason.data import NamedTriple
-from kgreason.data.encoding import CodedTriples
+import numpy as np
+
 from kgreason.errors import InputError, unknown_name
 from kgreason.io.cells import cell_name
-from kgreason.io.columns import ROLES, USAGE, Choice, is_header, parse_choice
-from kgreason.io.escapes import from_cells
-from kgreason.io.extras import import_extra
-from kgreason.io.layout import SAMPLE_ROWS, Layout, Place, Row, filled, find_layout
-from kgreason.io.limits import too_large, unpacked_limit
-from kgreason.io.options import ReadOptions
-from kgreason.io.reading import Reading
-from kgreason.io.text import clean_name, clean_names, damage_reported, excerpt
+from kgreason.io.columns import Shape
+from kgreason.io.limits import check_cells, too_large, unpacked_limit
+from kgreason.io.table import SAMPLE_ROWS, NumberedCells, Table, filled
+from kgreason.io.text import clean_name, damage_reported, excerpt, import_extra
 
 logger = logging.getLogger(__name__)
 
@@ -28,29 +24,25 @@ MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _MAX_ROWS = 1_048_576  # Excel's own limit.
 
 
-class _FailedFormula(str):
-    """A cell that shows an error such as `#N/A`, which would merge unrelated entities."""
+def read_workbook(data: bytes, source: str, shape: Shape, wanted: str | None) -> Table:
+    """The sheet that is `wanted`, or else the one that has the `shape`."""
+    import pandas as pd
 
-
-def read_workbook(data: bytes, source: str, options: ReadOptions) -> Reading:
-    choice = parse_choice(options.columns)
+    faults: dict[tuple[int, int], str] = {}
     with _open(data, source) as book:
-        sheet = _choose_sheet(book, source, options.sheet, choice)
-        place = Place(f"{source}, sheet {excerpt(sheet.title)}", "row")
-        rows = _rows(sheet, source)
-        if not (sample := list(islice(rows, SAMPLE_ROWS))):
-            raise InputError(f"{place.source}: the sheet holds no facts")
-        layout = find_layout(sample, choice, place)
-        triples = _triples(chain(sample, rows), layout, place, bool(choice or layout.header))
-        facts = CodedTriples.of(triples)
-    form = f"workbook, sheet {excerpt(sheet.title)}; {layout.describe()}"
-    return Reading(facts, form, flags=("columns", "sheet"))
-
-
-def first_sheet_rows(data: bytes, source: str) -> list[Row]:
-    """The rows with content of the first sheet that has any."""
-    with _open(data, source) as book:
-        return next(filter(None, (list(_rows(sheet, source)) for sheet in _visible(book))), [])
+        sheet = _choose_sheet(book, source, wanted, shape)
+        rows = dict(_rows(sheet, source, faults))
+    form = f"workbook, sheet {excerpt(sheet.title)}"
+    source = f"{source}, sheet {excerpt(sheet.title)}"
+    if not rows:
+        raise InputError(f"{source}: the sheet holds no facts")
+    widths = np.array(list(map(len, rows.values())))
+    check_cells(widths, f"{source}, row {list(rows)[widths.argmax()]}")
+    width = max(3, widths.max())  # As when it is saved as text.
+    cells = pd.DataFrame([x + [""] * (width - len(x)) for x in rows.values()], index=list(rows))
+    return Table(
+        cells, source, form, flags=("columns", "sheet"), faults=faults, is_spreadsheet=True
+    )
 
 
 @contextmanager
@@ -82,7 +74,7 @@ def _visible(book: Any) -> list[Any]:
     return [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
 
 
-def _choose_sheet(book: Any, source: str, wanted: str | None, choice: Choice | None) -> Any:
+def _choose_sheet(book: Any, source: str, wanted: str | None, shape: Shape) -> Any:
     if wanted is not None:
         by_name = {str(i): sheet for i, sheet in enumerate(_visible(book), 1)}
         by_name |= {clean_name(sheet.title).casefold(): sheet for sheet in book.worksheets}
@@ -91,10 +83,12 @@ def _choose_sheet(book: Any, source: str, wanted: str | None, choice: Choice | N
             raise InputError(f"{source}: --sheet: {unknown_name('sheet', wanted, titles)}")
         return sheet
 
-    samples = {sheet: list(islice(_rows(sheet, source), SAMPLE_ROWS)) for sheet in _visible(book)}
+    samples = {x: list(islice(_rows(x, source, {}), SAMPLE_ROWS)) for x in _visible(book)}
     if not (used := [sheet for sheet, sample in samples.items() if sample]):
         raise InputError(f"{source}: the workbook holds no facts")
-    headed = [s for s in used if any(is_header(cells, choice) for _, cells in samples[s])]
+    headed = [s for s in used if any(shape.is_header(cells) for _, cells in samples[s])]
+    if shape.width == 2:  # --sheet is for the facts.
+        return (headed or used)[0]
     wide = [s for s in used if any(len(filled(cells)) >= 3 for _, cells in samples[s])]
     chosen, *rivals = headed or wide or used[:1]
     if rivals:
@@ -109,43 +103,16 @@ def _titles(sheets: Sequence[Any]) -> str:
     return ", ".join(excerpt(sheet.title) for sheet in sheets)
 
 
-def _rows(sheet: Any, source: str) -> Iterator[Row]:
+def _rows(sheet: Any, source: str, faults: dict[tuple[int, int], str]) -> Iterator[NumberedCells]:
+    """The rows with content. An error such as `#N/A` would merge entities, so it joins `faults`."""
     sheet.reset_dimensions()  # Some programs write a wrong size, which would cut the sheet.
     with damage_reported(source, "workbook"):
         for number, row in enumerate(sheet.iter_rows(), 1):
             if number > _MAX_ROWS:
                 raise ValueError(f"a sheet has at most {_MAX_ROWS:,} rows")
-            if any(cells := list(map(_name, row))):
-                while not cells[-1]:
-                    cells.pop()
-                yield number, cells + [""] * (3 - len(cells))  # As when it is saved as text.
-
-
-def _name(cell: Any) -> str:
-    if (value := cell.value) is None:
-        return ""
-    if cell.data_type == "e":
-        return _FailedFormula(value)
-    if isinstance(value, str):
-        return clean_name(value)
-    return cell_name(value, cell.number_format)
-
-
-def _triples(
-    rows: Iterator[Row], layout: Layout, place: Place, columns_known: bool
-) -> Iterator[NamedTriple]:
-    escaped = layout.may_be_ours
-    for number, cells in rows:
-        if number < layout.start or layout.ignores(cells):
-            continue
-        if not columns_known and len(cells) > layout.width:
-            raise place.error(number, f"further columns need a header, or {USAGE}")
-        head, relation, tail = (cells[i] if i < len(cells) else "" for i in layout.columns)
-        for role, name in zip(ROLES, (head, relation, tail), strict=True):
-            if not name:
-                raise place.error(number, f"the {role} is empty")
-            if isinstance(name, _FailedFormula):
-                raise place.error(number, f"the {role} is the error {excerpt(name)}")
-        if escaped:
-            head, relation, tail = clean_names(from_cells([head, relation, tail]))
-        yield head, relation, tail
+            cells = ["" if x.value is None else cell_name(x.value, x.number_format) for x in row]
+            for i in (used := filled(cells)):
+                if row[i].data_type == "e":
+                    faults[number, i] = f"is the error {excerpt(cells[i])}"
+            if used:
+                yield number, cells[: used[-1] + 1]

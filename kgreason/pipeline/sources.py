@@ -5,16 +5,15 @@ import os
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from torch_geometric.data import Dataset
+from torch_geometric.data import Batch, Dataset
 
 from kgreason.data import KnowledgeGraph, NamedTriple
 from kgreason.datasets import BENCHMARKS, generate_family, load_benchmark
 from kgreason.errors import InputError
 from kgreason.io import ReadOptions, convert_graph, read_graph
-from kgreason.io.annotations import annotate
-from kgreason.io.graphs import report_unused
+from kgreason.io.folders import has_splits
 from kgreason.io.text import StrPath
 from kgreason.pipeline import folder
 from kgreason.pipeline.stored import StoredFacts
@@ -37,14 +36,12 @@ def open_graph(source: GraphSource, options: ReadOptions | None = None) -> Knowl
         source = generate_family().graph if name == DEMO else load_benchmark(name)
     elif isinstance(source, str | os.PathLike) and is_reasoner(source):
         source = StoredFacts.read(source).evidence
-    elif isinstance(source, Dataset):
+    elif isinstance(source, Dataset) or (
+        isinstance(source, Batch) and isinstance(source, KnowledgeGraph)
+    ):
         if len(source) != 1:
-            raise InputError(f"the dataset has {len(source)} graphs; give one of them")
-        source = source[0]
-    if isinstance(source, KnowledgeGraph):
-        source.check()
-        report_unused(options, name or "the KnowledgeGraph")
-        return annotate(source, options)
+            raise InputError(f"the dataset or batch has {len(source)} graphs; give one of them")
+        source = cast(Any, source)[0]
     if not isinstance(source, str | os.PathLike):
         return convert_graph(source, options)
     if not os.path.exists(source):
@@ -61,12 +58,8 @@ def built_in_name(source: GraphSource) -> str | None:
     if not isinstance(source, str) or source not in (DEMO, *BENCHMARKS):
         return None
     path = Path(source)
-    return None if path.is_file() or _has_splits(path) else source
-
-
-def _has_splits(path: Path) -> bool:
-    return any(path.glob("[Tt][Rr][Aa][Ii][Nn]*"))
+    return None if path.is_file() or has_splits(path) else source
 
 
 def is_reasoner(path: StrPath) -> bool:
-    return folder.has_manifest(path) and not _has_splits(Path(path))
+    return folder.has_manifest(path) and not has_splits(Path(path))

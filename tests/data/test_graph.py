@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from kgreason.data import FactIndex, KnowledgeGraph, hold_out
+from kgreason.data import FactIndex, KnowledgeGraph
 from kgreason.errors import InputError
 from tests.oracles import facts_of, random_graph
 
@@ -41,28 +41,6 @@ def test_it_loads_with_weights_only(tmp_path):
     torch.save(graph, tmp_path / "graph.pt")
     loaded = torch.load(tmp_path / "graph.pt", weights_only=True)
     assert loaded.named(loaded.triples) == graph.named(graph.triples)
-
-
-def test_a_split_depends_on_the_facts_and_the_seed_alone():
-    source = random_graph(0, entities=30, facts=200)
-    facts = source.named(source.triples)
-    first, reordered, reseeded = (
-        hold_out(KnowledgeGraph.from_triples(rows), ["valid", "test"], seed)
-        for rows, seed in [(facts, 0), (facts[::-1], 0), (facts, 1)]
-    )
-    held_out = [graph.named(graph.test_triples) for graph in (first, reordered, reseeded)]
-    assert held_out[0] == held_out[1] != held_out[2]
-    assert len(first.valid_triples) == len(first.test_triples) == len(facts) // 10
-    assert not first.contains(torch.cat([first.valid_triples, first.test_triples])).any()
-    assert sorted(first.named(first.with_borrowed_facts().triples)) == sorted(facts)
-
-
-def test_a_sparse_graph_gives_up_only_what_it_can_and_says_so(caplog):
-    pairs = [(f"a{i}", "r", f"b{i}") for i in range(40)]
-    graph = hold_out(KnowledgeGraph.from_triples([*pairs, ("a0", "r", "b1")]), ["valid"])
-    assert len(graph.edge_index.unique()) == graph.num_entities
-    assert len(graph.valid_triples) <= 1
-    assert "of the 41 facts can be held out" in caplog.text
 
 
 def test_labels_are_always_there_and_travel_with_the_graph(tmp_path):

@@ -47,9 +47,42 @@ def test_they_apply_to_every_source_and_change_none(write, caplog):
         ("7\ta\n7\tb\n", "line 2: '7' has two types, 'a' and 'b'"),
         ("7\ta\nQ2\tb\tc\n", "line 2: expected 2 columns"),
         ("7\ta\nQ2\n", "line 2: expected 2 columns"),
-        ("person\t7\n", "--types: no row starts with a name of the graph, such as '7'"),
+        ("person\t7\n", "--types: no row has a name of the graph, such as '7'"),
     ],
 )
 def test_a_fault_is_named(write, text, message):
     with pytest.raises(InputError, match=message):
         open_graph(FACTS, ReadOptions(types=write(text)))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id\tname\tkind\n7\tSeven\tA\nQ2\tTwo\tB\n",
+        "category\tid\tname\txref\nA\t7\tSeven\t\nB\tQ2\tTwo\t7\n",
+        "code:ID,name,:LABEL\n7,Seven,A\nQ2,Two,B\n",
+        "Our nodes,,\n_id,_labels,name\n7,:A,Seven\nQ2,:B,Two\n",
+        '"id"\t"label"\t"type"\n"7"\t"Seven"\t"A"\n"Q2"\t"Two"\t"B"\n',
+    ],
+)
+def test_a_table_of_nodes_gives_both(write, text):
+    graph = open_graph(FACTS, ReadOptions(labels=write(text), types=write(text)))
+    assert graph.labels == {"7": "Seven", "Q2": "Two"}
+    assert graph.types_by_name() == {"7": "A", "Q2": "B"}
+
+
+def test_of_several_categories_the_largest_counts(write):
+    path = write("id\tcategory\n7\tx:Drug|x:Chemical\nQ2\tx:Chemical\n")
+    assert open_graph(FACTS, ReadOptions(types=path)).type_names == ["x:Chemical"]
+
+
+@pytest.mark.parametrize("value", ["label", "name", "type", "id", "Seven"])
+def test_a_file_with_no_header_keeps_its_first_row(write, value):
+    path = write(f"7\t{value}\nQ2\tTwo\n")
+    graph = open_graph(FACTS, ReadOptions(labels=path, types=path))
+    assert graph.labels == graph.types_by_name() == {"7": value, "Q2": "Two"}
+
+
+def test_labels_whose_names_are_a_parquet_index(tmp_path):
+    pd.DataFrame({"label": LABELS}).to_parquet(tmp_path / "labels")
+    assert open_graph(FACTS, ReadOptions(labels=tmp_path / "labels")).labels == LABELS

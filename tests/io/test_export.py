@@ -4,7 +4,7 @@ import io
 import pyoxigraph
 import pytest
 
-from kgreason.io import format_csv, format_ntriples
+from kgreason.io import format_csv, format_ntriples, read_triples
 
 
 @pytest.mark.parametrize(
@@ -23,9 +23,20 @@ def test_numbers_stay_numbers_and_control_codes_are_spelled():
 
 
 def test_ntriples_keep_iris_and_blank_nodes():
-    text = format_ntriples([("_:b1", "http://example.org/é#r", "New York"), ("a", "_:r", "GO:1")])
+    text = format_ntriples(
+        [("_:b1.0123456789ab", "http://example.org/é#r", "New York"), ("a", "_:r", "GO:1")]
+    )
     assert text == (
-        "_:b1 <http://example.org/é#r> <urn:kgreason:name:New%20York> .\n"
+        "_:b1.0123456789ab <http://example.org/é#r> <urn:kgreason:name:New%20York> .\n"
         "<urn:kgreason:name:a> <urn:kgreason:name:_%3Ar> <GO:1> .\n"
     )
     assert len(list(pyoxigraph.parse(text, pyoxigraph.RdfFormat.N_TRIPLES))) == 2
+
+
+@pytest.mark.parametrize("mark", "\u061c\u200e\u200f\u202a\u202e\u2066\u2069")
+def test_a_direction_mark_is_spelled_and_read_back(write, mark):
+    facts = [(f"a{mark}b", "r", f"_x{ord(mark):04X}_")]
+    text = format_csv(["head", "relation", "tail"], facts)
+    assert text.isascii()
+    assert read_triples(write(text)) == facts
+    assert format_ntriples([(f"x:a{mark}b", "r", "b")]).isascii()

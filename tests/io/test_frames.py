@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from kgreason.errors import InputError
-from kgreason.io import ReadOptions, convert_graph, read_triples
+from kgreason.io import ReadOptions, convert_graph, read_graph, read_triples
 
 
 @pytest.fixture(params=["frame", "parquet"])
@@ -67,3 +67,24 @@ def test_the_missing_extra_is_named(write, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
     with pytest.raises(InputError, match=r'pyarrow.*pip install "kgreason\[parquet\]"'):
         read_triples(write(b"PAR1\x15\x04"))
+
+
+@pytest.mark.parametrize("index", [["head"], ["head", "relation"], ["id"]])
+@pytest.mark.parametrize("further", [{}, {"weight": 0.5}])
+def test_an_index_may_hold_a_column(read, index, further):
+    frame = pd.DataFrame({"head": ["a", "a"], "relation": "r", "tail": ["b", "c"], **further})
+    frame = frame.assign(id=[3, 9]).set_index(index).drop(columns="id", errors="ignore")
+    assert read(frame) == [("a", "r", "b"), ("a", "r", "c")]
+
+
+def test_a_folder_of_parts_is_one_table(tmp_path):
+    facts = [("007", "a/b", "x"), ("7", "s", "y")]
+    frame = pd.DataFrame(facts, columns=["head", "relation", "tail"])
+    frame.to_parquet(tmp_path / "train.parquet", partition_cols=["relation"])
+    (tmp_path / "train.parquet" / "_SUCCESS").touch()
+    for i in (0, 1):
+        frame[i : i + 1].assign(tail="z").to_parquet(tmp_path / f"test-0000{i}-of-00002.parquet")
+    assert sorted(read_triples(tmp_path / "train.parquet")) == facts
+    assert read_graph(tmp_path / "train.parquet").num_edges == 2
+    graph = read_graph(tmp_path)
+    assert (graph.num_edges, len(graph.test_triples)) == (2, 2)

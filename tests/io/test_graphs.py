@@ -62,7 +62,7 @@ def test_a_file_that_may_be_a_split_is_not_passed_over_in_silence(tmp_path, capl
     for name, fact in {"train": "a r b", "valid_triples": "a r c", "testing": "b r a"}.items():
         (tmp_path / f"{name}.txt").write_text(fact)
     assert len(read_graph(tmp_path).test_triples) == 1
-    assert "'valid_triples.txt' is not read" in caplog.text
+    assert "not read: 'valid_triples.txt'" in caplog.text
 
 
 def test_a_folder_may_mix_forms(write, workbook, tmp_path):
@@ -100,3 +100,30 @@ def test_a_second_file_takes_the_ids_of_the_first(write):
     graph = read_graph(write("b\tr\tc\n"))
     extended, ids = graph.encode(read_triples(write("c\tr\ta\n")))
     assert (ids.tolist(), extended.unseen_entities) == ([[1, 0, 2]], ["a"])
+
+
+def test_facts_are_evidence_and_other_files_are_named(write, tmp_path, caplog):
+    write("a\tr\tb\n", "facts.txt")
+    write("b\tr\tc\n", "train.txt")
+    for name in ("all.txt", "training_notes.txt", "entities.txt", "README.txt"):
+        write("anything", name)
+    assert read_graph(tmp_path).num_edges == 2
+    assert "not read: 'all.txt', 'training_notes.txt';" in caplog.text
+
+
+def test_notes_on_training_make_no_folder_of_facts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "demo").mkdir()
+    (tmp_path / "demo" / "training_notes.txt").write_text("went well")
+    assert "aunt" in open_graph("demo").relation_names
+
+
+@pytest.mark.parametrize("row", ["{0}\t{2}\t{1}\n", "{0}\t{1}\t{2}\n"])
+def test_a_triples_folder_has_either_order(write, tmp_path, row):
+    write("".join(row.format(*fact) for fact in ("arb", "bsa", "atb")), "train.triples")
+    lone = write(row.format(*"bra"), "dev.triples")
+    graph = read_graph(tmp_path)
+    assert graph.relation_names == ["r", "s", "t"]
+    assert graph.named(graph.valid_triples) == [("b", "r", "a")]
+    with pytest.raises(InputError, match="order of the columns is not clear"):
+        read_graph(lone)

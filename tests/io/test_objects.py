@@ -106,3 +106,22 @@ def test_a_list_in_another_order():
 def test_a_fault_is_named(source, message):
     with pytest.raises(InputError, match=message):
         open_graph(source)
+
+
+def test_data_keeps_its_ids_and_its_isolated_nodes():
+    edges, kinds = torch.tensor([[10, 2, 11], [2, 3, 0]]), torch.tensor([11, 2, 0])
+    held = torch.tensor([False, False, True])
+    graph = open_graph(Data(edge_index=edges, edge_type=kinds, test_mask=held, num_nodes=13))
+    assert sorted(graph.triples.tolist()) == [[2, 2, 3], [10, 11, 2]]
+    assert graph.test_triples.tolist() == [[11, 0, 0]]
+    assert (graph.entity_names, graph.num_relations) == (list(map(str, range(13))), 12)
+    names = {"names": ["z", "y", "x", "alone"], "relation_names": ["s", "r"]}
+    graph = open_graph(Data(edge_index=EDGES, edge_type=KINDS, **names))
+    assert [graph.entity_names, graph.relation_names] == list(names.values())
+    with pytest.raises(InputError, match="past the limit"):
+        open_graph(Data(edge_index=EDGES * 10**12))
+
+
+def test_tensors_and_arrays_of_ids():
+    for rows in (torch.tensor([[7, 0, 1]]), list(torch.tensor([[7, 0, 1]])), [np.array([7, 0, 1])]):
+        assert facts(rows) == [("7", "0", "1")]

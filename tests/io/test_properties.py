@@ -1,7 +1,9 @@
 """Round trips with arbitrary names, and parsers fed with arbitrary text."""
 
 import contextlib
+import csv
 import gzip
+import io
 
 import pandas as pd
 import pyoxigraph
@@ -20,9 +22,6 @@ from kgreason.io import (
     read_rules,
     read_triples,
 )
-from kgreason.io.columnar import read_columns
-from kgreason.io.table import Table
-from kgreason.io.text import decode
 from kgreason.logic import Atom
 
 seeded = settings(
@@ -84,38 +83,51 @@ def test_tsv_round_trip(write, facts):
     assert read_triples(write("\n".join(map("\t".join, [HEADER, *facts])))) == facts
 
 
-CELLS = ["a", "a", "b", "007", "7", "NA", "1e3", " a", "é", "e\u0301", '"a"', '"a,;""b"', "'=a"]
+CELLS = ["a", "a", "b", "007", "7", "NA", "1e3", " a", "é", "e\u0301", '"a"', '"a,;""b"']
 ODD_CELLS = ["", "", " ", '"', '"a"b', ' "a"', '""', '"a\nb"', "a\rb", "\ufeffa", "relation"]
 
 
 @st.composite
 def tables(draw):
     delimiter, newline = draw(st.sampled_from("\t,; ")), draw(st.sampled_from(["\n", "\r\n"]))
-    header = draw(st.sampled_from([(), HEADER, ("id", "tail", "head", "relation", "note")]))
-    width = len(header) or 3
+    header = draw(st.sampled_from([HEADER, ("id", "tail", "head", "relation", "note")]))
+    width = len(header)
     cell = st.sampled_from(CELLS * 8 + ODD_CELLS)
     regular = st.lists(cell, min_size=width, max_size=width)
     row = st.one_of(regular, regular.map(tuple), st.just([""] * width), st.lists(cell, max_size=6))
     rows = [header, *draw(st.lists(row, min_size=1, max_size=4))]
-    return newline.join(map(delimiter.join, rows)) + draw(st.sampled_from(["", newline]))
+    end = draw(st.sampled_from(["", newline]))
+    return newline.join(map(delimiter.join, rows)) + end, delimiter
 
 
-def test_the_columnar_path_agrees_with_the_rows_or_declines():
-    agreed = []
+def by_the_csv_module(text, delimiter):
+    """The facts under a header, or None if a row is faulty."""
+    lines = (line.strip(" ") + "\n" for line in io.StringIO(text, newline=None).read().split("\n"))
+    quoting = csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
+    lines = (line.removeprefix("\ufeff") for line in lines)
+    try:
+        rows = csv.reader(
+            lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
+        )
+        header, *rows = ([clean_name(cell) for cell in row] for row in rows)
+    except csv.Error:
+        return None
+    rows = [row for row in rows if any(row)]
+    if any(len(row) < len(header) or any(row[len(header) :]) for row in rows):
+        return None
+    facts = [tuple(row[header.index(role)] for role in HEADER) for row in rows]
+    return facts if all(map(all, facts)) else None
 
-    @settings(seeded, max_examples=250)
-    @given(tables())
-    def check(text):
-        try:
-            table = Table(decode(text.encode(), "file"), "file", ReadOptions())
-        except InputError:
-            return
-        if (facts := read_columns(table)) is not None:
-            assert list(facts) == [triple for _, triple in table.rows()]
-            agreed.append(text)
 
-    check()
-    assert len(agreed) > 40
+@settings(seeded, max_examples=150)
+@given(tables())
+def test_cells_are_split_as_the_csv_module_splits_them(write, table):
+    text, delimiter = table
+    if expected := by_the_csv_module(text, delimiter):
+        assert read_triples(write(text), ReadOptions(delimiter=delimiter)) == expected
+    else:
+        with pytest.raises(InputError):
+            read_triples(write(text), ReadOptions(delimiter=delimiter))
 
 
 @pytest.mark.parametrize(
@@ -125,17 +137,13 @@ def test_the_columnar_path_agrees_with_the_rows_or_declines():
         ("Title;;;\r\nhead;relation;tail;note\r\n", '"é;{}";r{}; {} ;\r\n;;;\r\n', "cp1252"),
     ],
 )
-def test_both_paths_give_one_graph(write, monkeypatch, top, row, encoding):
+def test_a_file_is_the_same_in_blocks(write, monkeypatch, top, row, encoding):
     text = top + "".join(row.format(i % 150, i % 7, i % 31) for i in range(500))
     path = write(text.encode(encoding))
-    by_rows = read_graph(path)
-    monkeypatch.setattr("kgreason.io.triples._COLUMNAR_FROM", 0)
-    monkeypatch.setattr("kgreason.io.columnar._BLOCK", 1000)
-    with monkeypatch.context() as patch:
-        patch.delattr(Table, "rows")
-        by_columns = read_graph(path)
-    assert by_columns.entity_names == by_rows.entity_names
-    assert by_columns.named(by_columns.triples) == by_rows.named(by_rows.triples)
+    whole = read_graph(path)
+    monkeypatch.setattr("kgreason.io.delimited._BLOCK", 1000)
+    in_blocks = read_graph(path)
+    assert in_blocks.named(in_blocks.triples) == whole.named(whole.triples)
     last = text.count("\n") + 1
     with pytest.raises(InputError, match=f"line {last}: expected"):
         read_graph(write((text + "a").encode(encoding)))

@@ -1,3 +1,4 @@
+import json
 import logging
 import sys
 
@@ -5,7 +6,7 @@ import pyoxigraph
 import pytest
 
 from kgreason.errors import InputError
-from kgreason.io import read_graph, read_triples
+from kgreason.io import format_ntriples, read_graph, read_triples
 
 X = "http://example.org/"
 TURTLE = f"""# People
@@ -29,7 +30,7 @@ def in_syntax(name):
     return pyoxigraph.serialize(triples, format=getattr(pyoxigraph.RdfFormat, name))
 
 
-@pytest.mark.parametrize("syntax", [None, "TURTLE", "N_TRIPLES", "RDF_XML"])
+@pytest.mark.parametrize("syntax", [None, "TURTLE", "N_TRIPLES", "RDF_XML", "JSON_LD"])
 def test_every_syntax_gives_facts_labels_and_types(write, caplog, syntax):
     caplog.set_level(logging.INFO)
     graph = read_graph(write(in_syntax(syntax) if syntax else TURTLE))
@@ -63,7 +64,7 @@ def test_blank_nodes_have_the_same_names_on_every_read(write):
     assert first.named(first.triples) == again.named(again.triples)
     blank = {name for name in first.entity_names if name.startswith("_:")}
     assert len(blank) == 5
-    assert "_:named" in blank
+    assert "_:named" in first.labels.values()
     assert blank.isdisjoint(read_graph(write("<a> <r> [ <n> 2 ] .", "x.ttl")).entity_names)
 
 
@@ -98,3 +99,54 @@ def test_the_missing_extra_is_named(write, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyoxigraph", None)
     with pytest.raises(InputError, match=r'pyoxigraph.*pip install "kgreason\[rdf\]"'):
         read_triples(write(TURTLE))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<x:a> <x:r> <x:b> .\n<x:b> <x:r> <x:c> <x:graph> .\n",
+        '<x:a> <x:r> <x:b> .\n<x:b> <x:r> <x:c> .\n<x:b> <x:n> "7 <x:c>"@en _:graph .\n',
+        "@prefix x: <x:> . x:a x:r x:b . x:graph { x:b x:r x:c }",
+        "<x:graph> {\n<x:a> <x:r> <x:b> .\n<x:b> <x:r> <x:c> }",
+        "<x:a>\t<x:r>\t<x:b> .\n<x:b>\t<x:r>\t<x:c> .\n",
+        '[{"@id": "x:a", "x:r": {"@id": "x:b", "x:r": {"@id": "x:c"}}}]',
+        '{"@context": {"r": {"@id": "x:r", "@type": "@id"}}, "@id": "x:graph",'
+        ' "@graph": [{"@id": "x:a", "r": "x:b"}, {"@id": "x:b", "r": "x:c"}]}',
+        "?s\t?p\t?o\n<x:a>\t<x:r>\t<x:b>\n<x:a>\t<x:age>\t7\n<x:b>\t<x:r>\t<x:c>\n",
+        "?who\t?how\t?whom\n<x:a>\t<x:r>\t<x:b>\n<x:b>\t<x:r>\t<x:c>\n",
+        "?o\t?g\t?s\t?p\n<x:b>\t\t<x:a>\t<x:r>\n<x:c>\t<x:g>\t<x:b>\t<x:r>\n",
+    ],
+)
+def test_named_graphs_json_ld_and_sparql_results(write, text):
+    assert sorted(read_triples(write(text))) == [("x:a", "x:r", "x:b"), ("x:b", "x:r", "x:c")]
+
+
+def test_a_relative_prefix_needs_no_base(write):
+    assert read_triples(write("@prefix : <#> .\n:a :r </b> .")) == [("#a", "#r", "/b")]
+
+
+def test_blank_nodes_of_two_files_stay_apart_and_an_export_keeps_them(write, tmp_path):
+    write("<x:a> <x:r> _:b0 .", "train.nt")
+    write("<x:c> <x:r> _:b0 .", "test.nt")
+    graph = read_graph(tmp_path)
+    facts = graph.named(graph.triples) + graph.named(graph.test_triples)
+    assert facts[0][2] != facts[1][2]
+    assert read_triples(write(format_ntriples(facts), "export")) == facts
+
+
+@pytest.mark.parametrize("place", ["itself", "list", "import", "scoped"])
+def test_a_context_in_another_document_is_never_read(write, place):
+    other = write('{"@context": {"@vocab": "x:"}}', "context.jsonld").as_uri()
+    scoped = {"r": {"@id": "x:r", "@context": other}}
+    context = {"itself": other, "list": [{}, other], "import": {"@import": other}, "scoped": scoped}
+    text = json.dumps({"@context": context[place], "@id": "x:a", "r": {"@id": "x:b"}})
+    with pytest.raises(InputError, match="is another document, and none is fetched"):
+        read_triples(write(text))
+
+
+def test_json_ld_keys_with_no_meaning_are_reported(write, caplog):
+    text = '{"@id": "x:a", "x:r": {"@id": "x:b"}, "knows": {"@id": "x:c"}}'
+    assert read_triples(write(text)) == [("x:a", "x:r", "x:b")]
+    assert "does not define 'knows'" in caplog.text
+    with pytest.raises(InputError, match="nested deeper"):
+        read_triples(write('{"@id": "x:a", "x:r": ' * 200 + "1" + "}" * 200))

@@ -81,7 +81,7 @@ def test_names_are_kept_as_written(write, text, facts):
         ("a\tr\tb\nc\t \td\n", "line 2: the relation is empty"),
         ("Jo Lee,Bo Ito\n", "line 1: expected 3 columns separated by commas, found 2"),
         ('a,r,b\n"c,r,d\ne,r,f\n', "line 2: a quote is misplaced or not closed"),
-        ('a,r,b\n"c,r,d\ne",r,f\n', "line 2: a quote in a name is not closed"),
+        ('a,r,b\n"c,r,d\ne",r,f\n', "line 2: the head has a quote that is not closed"),
         ("a\tr\tb\n" + HEADER, "line 1: a row comes before the header on line 2"),
         ("source,target,type\na,b,r\n", "line 1: the header .* has no column 'relation'"),
         ("head,relation,tail,object\na,r,b,c\n", "line 1: .*more than one column for the tail"),

@@ -77,7 +77,7 @@ def test_the_sheet_is_found_or_asked_for(workbook, caplog):
     [
         ([HEADER, FACT, [], ["a", None, "b"]], "sheet 'Facts', row 4: the relation is empty"),
         ([HEADER, ["a", "r", "#N/A"]], "row 2: the tail is the error '#N/A'"),
-        ([[*FACT, 0.9]], "row 1: further columns need a header, or --columns"),
+        ([[*FACT, 0.9]], "row 1: .*further columns need a header.* or --columns"),
         ([HEADER], "holds no facts"),
         ([], "holds no facts"),
     ],
