@@ -51,7 +51,7 @@ if __name__ == "__main__":
     args = parser.parse_args()
 
     kgreason.fit(args.graph, model=PrototypeGate, config=args.config).save(args.out)
-    reasoner = kgreason.load(args.out, layer=PrototypeGate)
+    reasoner = kgreason.load(args.out, model=PrototypeGate)
     print(reasoner.evaluate())
     for head, relation, _ in reasoner.graph.named(reasoner.graph.valid_triples[:3]):
         for answer in reasoner.ask(head, relation, top=1):

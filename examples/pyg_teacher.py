@@ -13,6 +13,7 @@ from kgreason.pipeline import open_graph
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--graph", default="demo", help="a benchmark or a train/valid/test folder")
 parser.add_argument("--epochs", type=int, default=100)
+parser.add_argument("--config", help="settings, in TOML")
 args = parser.parse_args()
 
 torch.manual_seed(0)
@@ -28,4 +29,13 @@ for _ in range(args.epochs):
 
 teacher = PyGTeacher(model, graph)
 print(f"teacher: MRR {Evaluator(graph).evaluate(teacher).mrr:.3f}")
-print(f"student: MRR {kgreason.fit(graph, teacher=teacher).evaluate().mrr:.3f}")
+
+# A G-RCBM learns to reproduce its teacher's probabilities with rules. Coherence is how often the
+# two then give the same first answer.
+student = kgreason.fit(graph, model="g-rcbm", teacher=teacher, config=args.config)
+metrics = student.evaluate()
+print(f"student: MRR {metrics.mrr:.3f}, coherence with the teacher {metrics.coherence:.3f}")
+print(f"distillation loss: {student.history[0].loss:.4f} to {student.history[-1].loss:.4f}")
+for head, relation, _ in graph.named(graph.valid_triples[:3]):
+    for answer in student.ask(head, relation, top=1):
+        print(answer.proofs[0])

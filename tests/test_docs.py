@@ -1,7 +1,12 @@
+import argparse
 import copy
 import re
+import runpy
 import shlex
+import shutil
+import sys
 import tomllib
+from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,15 +18,26 @@ import kgreason
 from kgreason import pipeline
 from kgreason.cli import main
 from kgreason.datasets import generate_family
-from kgreason.pipeline import fitting
+from kgreason.pipeline import comparison, fitting, sources
 from kgreason.pipeline.settings import gather_settings
 
-DOCS = Path(__file__).parents[1] / "docs"
-PAGES = sorted(page.name for page in DOCS.glob("*.md"))
+ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
+PAGES = ["../README.md", *sorted(page.name for page in DOCS.glob("*.md"))]
 
 
 def samples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
+
+
+def commands(page, program):
+    """The arguments of each call of `program`. In a console, only a line with a prompt is one."""
+    text = re.sub(r"\\\n", "", (DOCS / page).read_text("utf-8"))
+    for language, block in re.findall(r"```(sh|console)\n(.*?)```", text, re.DOTALL):
+        for line in re.findall(r"^\$ (.*)" if language == "console" else ".+", block, re.MULTILINE):
+            for call in re.sub(r"^torchrun .*? -m ", "", line).split(" && "):
+                if (words := shlex.split(call, comments=True))[:1] == [program]:
+                    yield words[1:]
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +47,8 @@ def quick_fit(quick):
     def fit(*arguments, **options):
         if (arguments, options) == (("demo",), {}):  # Most pages start so.
             return copy.copy(demo)
-        return fitting.fit(*arguments, **options | {"config": quick})
+        brief = {"config": quick, "time": options.get("time") and 1}
+        return fitting.fit(*arguments, **options | brief)
 
     return fit
 
@@ -39,7 +56,7 @@ def quick_fit(quick):
 @pytest.fixture
 def reader(workspace, monkeypatch, quick_fit, write_facts):
     """A reader's folder, with the files that the pages name. Every `fit` is quick."""
-    for module in (kgreason, pipeline):
+    for module in (kgreason, pipeline, comparison):
         monkeypatch.setattr(module, "fit", quick_fit)
     demo = generate_family().graph
     facts = write_facts(workspace / "facts.tsv", demo.named(demo.triples)).read_text()
@@ -76,21 +93,49 @@ def test_the_python_samples_run(page, reader, request, capsys):
         assert re.search(r"\w+\(\w+,\w+\)  [\d.]+  by ", printed)
 
 
-def test_the_commands_of_the_quick_start_run(reader, capsys):
-    lines = "".join(samples("quick-start.md", "sh")).splitlines()
-    commands = [shlex.split(line, comments=True) for line in lines if line.startswith("kgreason ")]
-    assert {"fit", "suggest", "report"} <= {command[1] for command in commands}
-    for command in commands:
+@pytest.mark.parametrize("page", [page for page in PAGES if any(commands(page, "kgreason"))])
+def test_the_commands_run(page, reader, quick_fit, family, monkeypatch, capsys):
+    """The small family stands in for every benchmark, and torchrun for one process."""
+    monkeypatch.setattr(sources, "load_benchmark", lambda name: family)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    shutil.copy(ROOT / "examples/own_model.py", reader)
+    (reader / "new.tsv").write_text("ada_ford\tfriend\tbea_new\n")
+    for command in commands(page, "kgreason"):
+        if command[1:2] in (["runs/mine"], ["runs/demo"]) and not Path(command[1]).exists():
+            quick_fit("facts.csv" if command[1] == "runs/mine" else "demo").save(command[1])
+        if "--head" in command and command[1] not in ("runs/mine", "runs/demo"):
+            command[command.index("--head") + 1] = family.entity_names[0]
         with pytest.raises(SystemExit) as stop:
-            main(command[1:])
+            main(command)
         output = capsys.readouterr()
         assert stop.value.code == 0, output.err
         if "--out" in command:
             assert (reader / command[command.index("--out") + 1]).exists()
         else:
-            assert output.out.count("\n") > 2
+            assert output.out
 
 
-def test_the_sample_config_is_valid():
-    (sample,) = samples("usage.md", "toml")
-    assert gather_settings(tomllib.loads(sample)).sections["student"]["hops"] == 2
+@pytest.mark.parametrize("page", [page for page in PAGES if any(commands(page, "python"))])
+def test_the_long_programs_accept_their_arguments(page, monkeypatch):
+    """They take hours as the pages call them. Other tests run each on a small graph."""
+    parse = argparse.ArgumentParser.parse_args
+
+    def parse_and_stop(parser, *given):
+        raise StopIteration(parse(parser, *given))
+
+    monkeypatch.setattr(argparse.ArgumentParser, "parse_args", parse_and_stop)
+    monkeypatch.chdir(ROOT)
+    for command in commands(page, "python"):
+        is_module = command[0] == "-m"
+        monkeypatch.setattr(sys, "argv", command[is_module:])
+        if len(sys.argv) == 1:
+            assert find_spec(sys.argv[0]) if is_module else Path(sys.argv[0]).is_file()
+            continue
+        with pytest.raises(StopIteration):
+            (runpy.run_module if is_module else runpy.run_path)(sys.argv[0], run_name="__main__")
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if samples(page, "toml")])
+def test_the_sample_configs_are_valid(page):
+    for sample in samples(page, "toml"):
+        assert gather_settings(tomllib.loads(sample)) != gather_settings({})

@@ -45,7 +45,7 @@ def predict(
     top: Annotated[int, Option(metavar="K", min=1, help="Answers for each query.")] = 10,
     proofs: Proofs = 1,
     fallback: Annotated[
-        bool, Option("--fallback", help="Add the teacher's guesses, which have no proof.")
+        bool, Option("--fallback", help="Add guesses, which have no proof.")
     ] = False,
     draw: Annotated[
         Path | None, Option(metavar="FILE", help="Draw the best proof as .png, .svg or .pdf.")

@@ -66,7 +66,7 @@ def format_answers(query: "NamedQuery", answers: Sequence["Answer"], if_none: st
     head, relation, tail = ("?" if name is None else inert(name) for name in query)
     lines = [f"{relation}({head}, {tail})"]
     for place, answer in enumerate(answers, start=1):
-        note = "NO PROOF: the teacher's guess" if answer.fallback else f"score {answer.score:z.4f}"
+        note = "NO PROOF: a guess" if answer.fallback else f"score {answer.score:z.4f}"
         chance = (
             "" if answer.probability is None else f"probability {percent(answer.probability)}, "
         )

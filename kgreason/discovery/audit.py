@@ -64,14 +64,14 @@ def audit_facts(
     first, _ = group_rows([queries.head, queries.rel])
     alone = index.span(queries.head[first], queries.rel[first]).size == 1
     functional = _mean_by(queries.rel[first], alone.double(), 2 * graph.num_relations)
-    lead = (rival_support - support.repeat(2)).clamp(min=0) * functional[queries.rel]
-    contradiction, side = lead.view(2, -1).max(dim=0)
+    margin = (rival_support - support.repeat(2)).clamp(min=0) * functional[queries.rel]
+    contradiction, side = margin.view(2, -1).max(dim=0)
     doubt = ((usual - support).clamp(min=0) + contradiction) / 2
 
     worst = doubt.argsort(descending=True, stable=True)[:top]
     worst = worst[doubt[worst] > 0]
     row = worst + side[worst] * len(support)
-    rivals = queries.select(row)._replace(tail=(rival[row] * (lead[row] > 0)) - 1)
+    rivals = queries.select(row)._replace(tail=(rival[row] * (margin[row] > 0)) - 1)
     facts = queries.select(worst + best_side[worst] * len(support))
     return Doubts(facts, doubt[worst], support[worst], rivals, rival_support[row])
 

@@ -162,8 +162,8 @@ def _features(found: Candidates) -> Tensor:
     pieces = log_odds(found.score)[:, None].clamp(knots[:-1], knots[1:])
     pieces = pieces - pieces.new_zeros(1).clamp(knots[:-1], knots[1:])
     rivals = torch.stack([found.best, *(found.total + rest for rest in _UNSCORED)], dim=1)
-    lead = (found.score[:, None] / rivals.clamp(min=1e-300)).clamp(min=1e-9).log()
-    return torch.cat([pieces, lead], dim=1)
+    margin = (found.score[:, None] / rivals.clamp(min=1e-300)).clamp(min=1e-9).log()
+    return torch.cat([pieces, margin], dim=1)
 
 
 def _logit(features: Tensor, weights: Tensor) -> Tensor:

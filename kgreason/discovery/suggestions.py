@@ -37,7 +37,7 @@ class _Scan(NamedTuple):
 
 def suggest_facts(
     model: LinkPredictor,
-    trial: tuple[LinkPredictor, KnowledgeGraph],
+    trained: tuple[LinkPredictor, KnowledgeGraph],
     calibration: Calibration | None,
     *,
     relation: int | None,
@@ -51,7 +51,7 @@ def suggest_facts(
     is therefore first tried on a graph whose validation facts show how often it is right.
 
     Args:
-        trial: the model on the training split, and the graph that has those validation facts.
+        trained: the model on the training split, and the graph that has those validation facts.
         budget: the most queries to ask in one search.
     """
 
@@ -68,8 +68,8 @@ def suggest_facts(
     real = scan(model, "suggesting", top)
     order, probability = real.found.score.argsort(descending=True, stable=True), None
     if calibration is not None:
-        tried = real if trial[0] is model else scan(trial[0], "calibrating", RIVALS)
-        weights = _fit(tried, trial[1], calibration.share)
+        tried = real if trained[0] is model else scan(trained[0], "calibrating", RIVALS)
+        weights = _fit(tried, trained[1], calibration.share)
         probability = _logit(real.features, real.triples[:, 1], weights).sigmoid()
         probability = probability.minimum(calibration.answers(real.found))
         order = order[probability[order].argsort(descending=True, stable=True)]

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import logging
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -19,6 +20,8 @@ from kgreason.logic import Proof, Rule
 from kgreason.models.run import Run, Saved
 from kgreason.ops import group_rows, scatter_max
 from kgreason.utils import Options, keywords_of
+
+logger = logging.getLogger(__name__)
 
 MAX_WIDTH = 2**14
 MAX_DRAWS = 10**6
@@ -135,7 +138,7 @@ class LinkPredictor(torch.nn.Module, ABC):
         """An instance of `layer_class`, which gets its own settings too."""
         if self.layer_class is None:
             raise InputError(f"{type(self).__name__} needs the class of a layer")
-        own = self.layer_keywords(self.layer_class).keys()
+        own = set(self.layer_keywords(self.layer_class))
         # A keyword that is named like one of the model's settings shares its value.
         own &= self.options.model_fields_set | self.Options.model_fields.keys()
         return self.layer_class(*arguments, **self.options.model_dump(include=own) | keywords)
@@ -292,6 +295,9 @@ class _Renumbered(LinkPredictor):
 
     def predict(self, head: Tensor, rel: Tensor, hide: Tensor | None = None) -> Tensor:
         known, ids = self.its_id >= 0, self.its_id.clamp(min=0)
+        if len(strangers := head[~known[head]]):
+            name = self.graph.entity_names[int(strangers[0])]
+            logger.warning("the teacher has no guesses about a new entity, such as %r", name)
         scores = self.model.predict(ids[head], rel).index_select(1, ids)
         return scores.masked_fill_(~(known[head, None] & known), -torch.inf)
 

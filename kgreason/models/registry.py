@@ -76,7 +76,9 @@ def find_model(source: ModelSource) -> Model:
         if source not in MODELS:
             raise unknown_name("model", source, MODELS)
         return MODELS[source]
-    hosts = {model.cls.hosts: model.cls for model in reversed(MODELS.values()) if model.cls.hosts}
+    hosts: dict[type, type[LinkPredictor]] = {
+        model.cls.hosts: model.cls for model in reversed(MODELS.values()) if model.cls.hosts
+    }
     if isinstance(source, type):
         if issubclass(source, LinkPredictor):
             own = Model(source, source.layer_class)

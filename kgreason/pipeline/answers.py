@@ -35,7 +35,7 @@ class Answer(Displayed):
         probability: that the answer is true, given that the query lacks an answer. None if the
             model had no validation facts to learn that from.
         proofs: best first; an embedding model gives none.
-        fallback: the teacher's guess, which the model could not prove.
+        fallback: a guess, usually the teacher's, which the model could not prove.
         labels: what to display for the names in this answer.
         known: the evidence has this fact already.
     """

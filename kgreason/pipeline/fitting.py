@@ -84,24 +84,28 @@ def fit(
     elif resume:
         raise InputError("resume needs `out`, the folder with the checkpoints")
     chosen = None if model is None else find_model(model)
-    tutor = open_teacher(teacher)
-    own = [one for one in (tutor, chosen) if isinstance(one, Model)]
+    its_teacher = open_teacher(teacher)
+    own = [one for one in (its_teacher, chosen) if isinstance(one, Model)]
     settings = gather_settings(
         config, own, options, preset=preset, time=time, seed=seed, device=device and str(device)
     )
     chosen = chosen or (find_model(settings.model) if settings.model else None)
     target = join_processes(open_device(settings.device))
     rules = settings.rules if rules is None else rules
-    given = {"teacher": None if tutor == NO_TEACHER else tutor, "rules": rules, "reward": reward}
+    given = {
+        "teacher": None if its_teacher == NO_TEACHER else its_teacher,
+        "rules": rules,
+        "reward": reward,
+    }
     candidates = _candidates(chosen, settings, [k for k, v in given.items() if v is not None])
-    if tutor is None and any("teacher" in one.cls.takes for one in candidates):
-        tutor = open_teacher(settings.teacher)
+    if its_teacher is None and any("teacher" in one.cls.takes for one in candidates):
+        its_teacher = open_teacher(settings.teacher)
 
     with ExitStack() as stack:
         writes = out is not None and processes.rank() == 0
         if out is not None and writes and folder.has_manifest(out):  # It may be the graph too.
             stack.enter_context(folder.locked(out))
-        data = _split(open_graph(graph, reading).clone().to(target), tutor, settings.seed)
+        data = _split(open_graph(graph, reading).clone().to(target), its_teacher, settings.seed)
         facts = StoredFacts(data, added=_added_to(graph))
         # Rules come first: a fault in them should not wait for the teacher's training.
         theory = None
@@ -119,7 +123,7 @@ def fit(
             graph=data,
             options=own_options,
             settings=settings,
-            chosen_teacher=tutor,
+            chosen_teacher=its_teacher,
             rules=theory,
             reward=reward,
             benchmark=built_in_name(graph),
@@ -179,8 +183,9 @@ def _first_to_take(rules: list[Rule] | None, models: list[Model], graph: Knowled
 
 def _added_to(source: GraphSource) -> Mapping[NamedTriple, bool]:
     """The added facts, if `source` is a saved reasoner."""
-    is_saved = isinstance(source, str | PathLike) and not built_in_name(source)
-    return StoredFacts.read(source).added if is_saved and is_reasoner(source) else {}
+    if isinstance(source, str | PathLike) and not built_in_name(source) and is_reasoner(source):
+        return StoredFacts.read(source).added
+    return {}
 
 
 def _split(graph: KnowledgeGraph, teacher: TeacherChoice, seed: int) -> KnowledgeGraph:

@@ -118,7 +118,7 @@ class Reasoner:
 
         Args:
             proofs: the most proofs for each answer.
-            fallback: fill the list up with the teacher's guesses, which have no proof.
+            fallback: fill the list up with guesses, which have no proof.
         """
         if relation is None:
             raise InputError("a query needs a relation")

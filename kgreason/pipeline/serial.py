@@ -95,13 +95,15 @@ def restore_model(
     described, tensors = _read(parts)
     given = None if model is None and layer is None else find_model(model or layer)  # type: ignore[arg-type]
     chosen = _matching(described["model"], given and replace(given, layer=layer or given.layer))
-    tutor = _teacher(described["teacher"], tensors, graph, teacher)
+    its_teacher = _teacher(described["teacher"], tensors, graph, teacher)
     weights = {
         k: v for k, v in tensors.items() if not k.startswith((_TEACHER, _DATA, _TEACHER_DATA))
     }
-    absent = _wanted(described["teacher"]) if described["teacher"] and tutor is None else None
+    absent = _wanted(described["teacher"]) if described["teacher"] and its_teacher is None else None
     try:
-        built = _build(chosen, described["model"], graph, tutor, _under(_DATA, tensors), weights)
+        built = _build(
+            chosen, described["model"], graph, its_teacher, _under(_DATA, tensors), weights
+        )
     except InputError as error:
         raise InputError(f"{error}: {absent}" if absent else str(error)) from None
     return Restored(built, absent)
@@ -198,7 +200,8 @@ def _teacher(
         return None
     if not (given is None or isinstance(given, type | Teacher)):
         raise InputError(f"a {type(given).__name__} is no teacher; it was {_wanted(saved)}")
-    weights, cls = _under(_TEACHER, tensors), given if isinstance(given, type) else type(given)
+    weights = _under(_TEACHER, tensors)
+    cls: type = given if isinstance(given, type) else type(given)
     if saved["options"] is not None and not (saved["classes"] and isinstance(given, Teacher)):
         if given is None and saved["classes"]:
             return None

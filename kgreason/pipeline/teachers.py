@@ -64,7 +64,7 @@ def open_teacher(source: TeacherSource | None) -> TeacherChoice:
     if source is None or source == NO_TEACHER:
         return source and NO_TEACHER
     if source in names or (isinstance(source, type) and issubclass(source, Teacher)):
-        return find_model(source)  # type: ignore[arg-type]
+        return find_model(source)
     if isinstance(source, str | os.PathLike):
         if not os.path.exists(source):
             raise unknown_name("teacher or folder", str(source), names)

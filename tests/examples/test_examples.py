@@ -1,6 +1,8 @@
+import json
 import re
 import runpy
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
@@ -9,7 +11,9 @@ import pytest
 import kgreason
 from benchmarks.walker_speed import measure
 from examples.custom_layer import PrototypeGate
-from kgreason.testing import LayerContract
+from examples.own_model import Implications
+from kgreason.cli import main
+from kgreason.testing import LayerContract, ModelContract
 
 ROOT = Path(__file__).parents[2]
 
@@ -18,7 +22,8 @@ RUNS = {
     "quickstart.py": ("--graph data --config quick.toml", "└── "),
     "embedding_model.py": ("--graph data --epochs 2", "coherence with itself reseeded: 0."),
     "rule_student.py": ("--graph data --epochs 1", "learned: "),
-    "pyg_teacher.py": ("--graph data --epochs 20", "student: MRR 0."),
+    "pyg_teacher.py": ("--graph data --epochs 20 --config quick.toml", "└── "),
+    "own_model.py": ("--graph data", "└── "),
     "custom_layer.py": ("--graph data --config quick.toml", "└── "),
     "walker.py": ("--people 48 --config quick.toml", "spurious paths"),
     "custom_reward.py": ("--graph data --config quick.toml", "rule_reward: validation MRR 0."),
@@ -55,6 +60,43 @@ def test_the_plain_loop_lowers_the_loss(run):
     assert last < first
 
 
+def test_the_pyg_example_distils(run):
+    def gates(epochs):
+        """Its proofs' scores, which a student that ignored the teacher would repeat."""
+        output = run("pyg_teacher.py", f"--graph data --epochs {epochs} --config quick.toml").out
+        return re.findall(r"  ([\d.]+)  by ", output)
+
+    assert gates(1) != gates(30)
+
+
+def test_the_command_line_takes_a_model_from_outside(workspace, family, monkeypatch, capsys):
+    def command(line, status=0):
+        with pytest.raises(SystemExit) as stop:
+            main(shlex.split(line))
+        output = capsys.readouterr()
+        assert stop.value.code == status, output.err
+        return output
+
+    shutil.copy(ROOT / "examples/own_model.py", workspace / "elsewhere.py")
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (workspace / "own.toml").write_text("options = {start = 0.5, epochs = 3}")
+    (workspace / "more.tsv").write_text(f"baby\tson\t{family.entity_names[0]}\n")
+    own = "--model elsewhere:Implications"
+    fitted = command(f"fit data --out own --config own.toml --json {own}").out
+    assert json.loads(fitted)["mrr"] > 0.4
+    del sys.modules["elsewhere"]
+    assert own in command("evaluate own", status=2).err
+    assert "elsewhere" not in sys.modules  # The folder alone makes no code run.
+    assert "cannot be imported" in command("evaluate own --model elsewhere:Typo", status=2).err
+    assert command(f"evaluate own --json {own}").out == fitted
+    command(f"add own more.tsv {own}")
+    assert "└── son(baby," in command(f"predict own --tail baby --relation mother {own}").out
+    for name in ("suggest", "audit", "report"):
+        assert command(f"{name} own --top 2 {own}").out
+    assert "how two entities are related" in (workspace / "own/report.html").read_text("utf-8")
+    assert "no rules" in command(f"rules own {own}", status=2).err
+
+
 def test_the_tables_resume_where_they_stopped(run, benchmark_graph, workspace):
     arguments = "--graphs countries-s2 --teachers rotate --config quick.toml"
     first = run("reproduce.py", arguments)
@@ -86,3 +128,8 @@ def test_the_speed_benchmark_runs(family, quick, tmp_path):
 
 class TestPrototypeGate(LayerContract):
     layer = PrototypeGate
+
+
+class TestImplications(ModelContract):
+    def make_model(self, graph):
+        return Implications(graph, epochs=2)
