@@ -33,7 +33,9 @@ def test_one_file_is_split_for_the_metrics_but_all_of_it_is_evidence(
     facts = family.named(family.triples)
     kgreason.fit(write_facts(tmp_path / "facts.tsv", facts), config=quick).save(tmp_path / "out")
     reasoner = kgreason.load(tmp_path / "out")
-    assert reasoner.evaluate().queries == 2 * (len(facts) // 10)
+    held_out = len(reasoner.graph.test_triples)
+    assert reasoner.evaluate().queries == 2 * held_out
+    assert held_out == pytest.approx(len(facts) / 10, rel=0.1)  # Each relation rounds its tenth.
     assert 0.5 < reasoner.evaluate().mrr < 1
     assert sorted(reasoner.evidence.named(reasoner.evidence.triples)) == sorted(facts)
     for head, relation, tail in reasoner.graph.named(reasoner.graph.test_triples)[:10]:
