@@ -60,8 +60,8 @@ Columns = Annotated[
 ]
 Delimiter = Annotated[str | None, Option(metavar="C", help="What separates the columns.")]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")]
-Labels = Annotated[Path | None, Option(metavar="FILE", help="Two columns: name, display label.")]
-Types = Annotated[Path | None, Option(metavar="FILE", help="Two columns: entity, type.")]
+Labels = Annotated[Path | None, Option(metavar="FILE", help="Names with labels, or a node table.")]
+Types = Annotated[Path | None, Option(metavar="FILE", help="Entities with types, or a node table.")]
 
 
 def reading(**flags: str | Path | None) -> "ReadOptions":
