@@ -1,28 +1,36 @@
 """The exact support and body size, and so the confidence, of every rule with two body atoms."""
 
 import numpy as np
+import torch
 
 from benchmarks.peers.contest import Entrant, digest
 from benchmarks.peers.tables import connect
-from kgreason.data import FactIndex
+from kgreason.data import FREE, FactIndex, RuleBank
 from kgreason.datasets import load_benchmark
-from kgreason.mining.counting import count_rules
-from kgreason.mining.walks import PathSample
+from kgreason.mining.measures import count
 
 
 class Ours(Entrant):
-    """It also counts what PCA confidence needs, and each rule from both ends."""
+    """It measures every rule whose three relations can meet, and what PCA confidence needs too."""
 
     def __init__(self, benchmark):
         self.graph = load_benchmark(benchmark)
 
     def run(self):
-        index = FactIndex.from_graph(self.graph)
-        self.counts = count_rules(index, PathSample(index, 2, budget=10**10, seed=0))
+        graph, size = self.graph, self.graph.num_relations
+        index = FactIndex(graph.triples, graph.num_entities, size)
+        has = torch.zeros(graph.num_entities, 2 * size)
+        has[index.source, index.rel] = 1
+        meet = has.T @ has > 0
+        first, second = meet.roll(size, 0).nonzero().T
+        row, head = (meet[first, :size] & meet[index.inverse(second), size:]).nonzero().T
+        body, free = torch.stack([first[row], second[row]], dim=1), torch.full_like(head, FREE)
+        rules = RuleBank.on_all_sides(head, body, free, free, free, free)
+        pairs = count(index, rules, budget=10**12)
+        self.columns = body[:, 0] * 2 * size + body[:, 1], head, pairs.support, pairs.body
 
     def quality(self):
-        stored = self.counts.head < self.graph.num_relations
-        return digest("rules", *(column[stored] for column in self.counts[:4]))
+        return digest("rules", *(column[self.columns[2] > 0] for column in self.columns))
 
 
 class DuckDB(Entrant):

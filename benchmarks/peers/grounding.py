@@ -44,7 +44,8 @@ class _Grounding(Entrant):
 
 class Ours(_Grounding):
     def run(self):
-        grounder = Grounder(self.graph, self.rules, budget=10**8)
+        graph = self.graph.replace(self.graph.triples)  # One whose index is not built yet.
+        grounder = Grounder(graph, self.rules, budget=10**8)
         self.networks = [network for _, network in grounder.in_chunks(self.head, self.rel)]
 
     def columns(self):

@@ -1,14 +1,20 @@
 """The adjacency that the grounder, the miner and the ranking filter share."""
 
-from typing import NamedTuple, Self
+import copy
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
 
 from kgreason.data.graph import KnowledgeGraph
-from kgreason.ops import find, offsets, ragged_range, take
+from kgreason.ops import find, offsets, ragged_range, seeded_hash, take
+from kgreason.ops.walks import Adjacency, Ints
 
 _SMALL_TABLE = 2**23
+# The index of each `edge_index` that is still in use.
+_built = WeakIdKeyDictionary()
 
 
 class Span(NamedTuple):
@@ -66,6 +72,7 @@ class FactIndex(torch.nn.Module):
         self.num_entities = num_entities
         self.num_relations = num_relations
         self.num_facts = len(triples)
+        self._arrays: dict[str, Any] = {}  # On the CPU, and shared with every copy.
         head, relation, tail = triples.unbind(1)
         source, target = torch.cat([head, tail]), torch.cat([tail, head])
         rel = torch.cat([relation, relation + num_relations])
@@ -92,13 +99,56 @@ class FactIndex(torch.nn.Module):
             self.register_buffer(name, tensor, persistent=False)
 
     @classmethod
+    @torch.inference_mode(False)
     def from_graph(cls, graph: KnowledgeGraph) -> Self:
-        return cls(graph.triples, graph.num_entities, graph.num_relations)
+        """The index of the evidence. It is built once, and all who ask for it share its memory."""
+        index, triples = _built.get(graph.edge_index), graph.triples
+        sizes = graph.num_entities, graph.num_relations
+        same_sizes = index is not None and (index.num_entities, index.num_relations) == sizes
+        if not (same_sizes and torch.equal(index.triples, triples)):
+            index = _built[graph.edge_index] = cls(triples, *sizes)
+        index = copy.copy(index)
+        index._buffers = dict(index._buffers)  # Each moves between devices on its own.
+        return index
+
+    @property
+    def adjacency(self) -> Adjacency:
+        """The same edges as arrays, for compiled loops."""
+        if "adjacency" not in self._arrays:
+            runs, run_of, size = (self.keys // self.num_entities).unique_consecutive(
+                return_inverse=True, return_counts=True
+            )
+            pairs, directed = self.edges_of_fact[:-1], 2 * self.num_relations
+            twin = torch.empty_like(run_of).scatter_(0, pairs.flatten(), pairs.flip(1).flatten())
+            first_run = offsets((runs // directed).bincount(minlength=self.num_entities))
+            columns = first_run, offsets(size), runs % directed, self.target, run_of, twin
+            arrays = [
+                c.int().contiguous().cpu().numpy() for c in (*columns, self.fact, pairs[:, 0])
+            ]
+            self._arrays["adjacency"] = Adjacency._make([*arrays, self.num_relations])
+        return self._arrays["adjacency"]
+
+    @property
+    def sources(self) -> list[Ints]:
+        """For each directed relation, the entities that have it, in an order that looks random."""
+        if "sources" not in self._arrays:
+            source, rel = self.adjacency.run_source, self.adjacency.run_rel
+            order = np.lexsort((seeded_hash(0, torch.from_numpy(source)).numpy(), rel))
+            ends = np.bincount(rel, minlength=2 * self.num_relations).cumsum()
+            self._arrays["sources"] = np.split(source[order], ends[:-1])
+        return self._arrays["sources"]
 
     @property
     def source(self) -> Tensor:
         """The source of each edge, `[2 * facts]`."""
         return self.keys // (2 * self.num_relations * self.num_entities)
+
+    @property
+    def sizes(self) -> Tensor:
+        """The number of facts `[relations]` of each relation, on the CPU."""
+        if "sizes" not in self._arrays:
+            self._arrays["sizes"] = self.triples[:, 1].bincount(minlength=self.num_relations).cpu()
+        return self._arrays["sizes"]
 
     def inverse(self, rel: Tensor) -> Tensor:
         """The opposite direction of each of `rel` `[n]`."""

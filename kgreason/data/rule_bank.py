@@ -9,25 +9,29 @@ from torch import Tensor
 
 from kgreason.data.graph import KnowledgeGraph
 from kgreason.errors import InputError
-from kgreason.logic import Atom, Rule, Term, Variable, chain_between
+from kgreason.logic import Atom, Rule, Term, Variable
+from kgreason.logic.chain import body_path
 from kgreason.ops import group_rows
+from kgreason.ops.prefix_tree import FREE, OTHER, SELF, PrefixTree
 
 MAX_CHAIN = 5
-FREE = -1
-SELF = -2
 
-_X, _Y, *_INNER = map(Variable, "XYABCD")
+_X, _Y, *_INNER = map(Variable, "XYABCDE")
 
 
 class RuleBank(NamedTuple):
     """`n` rules. Relations are directed: `r + R` is `r` with its two terms swapped.
 
+    Each body is a path from `X`. Its entities are distinct, unless it has one atom and its `end` is
+    an entity, `SELF` or `FREE`. With `SELF` as the `answer`, a rule concludes `q(X,X)`.
+
     | Shape | `answer` | `end` |
     |---|---|---|
-    | `q(X,Y) :- r(X,A), …, s(D,Y)`, over distinct entities | `FREE` | `FREE` |
-    | `q(X,c) :- r(X,d)` | `c` | `d` |
-    | `q(X,c) :- r(X,A)` | `c` | `FREE` |
-    | `q(X,X) :- r(X,A)` | `SELF` | `FREE` |
+    | A chain, `q(X,Y) :- r(X,A), …, s(D,Y)`, always over distinct entities | `FREE` | `FREE` |
+    | `q(X,c) :- r(X,A), …, s(D,d)` | `c` | `d` |
+    | `q(X,c) :- r(X,A), …, s(D,E)` | `c` | `OTHER` |
+    | `q(X,c) :- r(X,A)`, where `A` may be `X` or `c` | `c` | `FREE` |
+    | `q(X,c) :- r(X,X)` | `c` | `SELF` |
 
     Attributes:
         head, answer, end: `[n]`. The head of a chain or of a loop is never inverted.
@@ -64,6 +68,11 @@ class RuleBank(NamedTuple):
     def size(self) -> int:
         return len(self.head)
 
+    @property
+    def distinct(self) -> Tensor:
+        """`[n]`: whether different terms bind different entities."""
+        return (self.answer == FREE) | (self.end == OTHER) | (self.body[:, 1:] >= 0).any(dim=1)
+
     def __str__(self) -> str:
         digest = hashlib.sha256(b"".join(column.cpu().numpy().tobytes() for column in self))
         return f"{self.size} rules ({digest.hexdigest()[:16]})"
@@ -72,7 +81,7 @@ class RuleBank(NamedTuple):
         """Raises `InputError` unless all ids are of `graph`; compiled loops do not check them."""
         directed, entities = 2 * graph.num_relations, graph.num_entities
         ranges = (self.head, 0, directed), (self.body, -1, directed), (self.body[:, 0], 0, directed)
-        for ids, low, high in (*ranges, (self.answer, SELF, entities), (self.end, FREE, entities)):
+        for ids, low, high in (*ranges, (self.answer, SELF, entities), (self.end, OTHER, entities)):
             if ((ids < low) | (ids >= high)).any():
                 raise InputError("these rules have ids that the graph lacks")
 
@@ -85,9 +94,9 @@ class RuleBank(NamedTuple):
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """The rules of all `parts`; of a rule that is in several, the first."""
-        bank = cls(*map(torch.cat, zip(*parts, strict=True)))
-        columns = bank.head, *(bank.body + 1).unbind(1), bank.answer - SELF, bank.end - FREE
-        return bank.select(group_rows(columns)[0].sort().values)
+        table = cls(*map(torch.cat, zip(*parts, strict=True)))
+        columns = table.head, *(table.body + 1).unbind(1), table.answer - SELF, table.end - OTHER
+        return table.select(group_rows(columns)[0].sort().values)
 
     def renumbered(self, entity: Tensor) -> Self:
         """With the new ids `entity` `[entities]`. A rule whose constant has −1 serves no query."""
@@ -97,6 +106,29 @@ class RuleBank(NamedTuple):
         answer, end = new.masked_fill(lost, 0)
         return self._replace(answer=answer, end=end, sides=self.sides & ~lost[:, None])
 
+    def prefix_tree(self, num_relations: int, key: Tensor | None = None) -> PrefixTree:
+        """The rules on each side that they serve, as the uses `2 * rule + side`.
+
+        Args:
+            key: `[n, 2]`, by rule and side; by default the keys that `ops.counting` looks for.
+        """
+        rule, side = self.sides.nonzero().unbind(1)
+        head, body, answer, end = (column[rule] for column in self[:4])
+        from_end, distinct = (side == 1) & (answer != SELF), self.distinct[rule]
+        from_constant, directed = from_end & (answer >= 0), 2 * num_relations
+        body[from_end] = reversed_chains(body[from_end], num_relations)
+        asked = (head + side * num_relations) % directed + from_constant * (answer + 1) * directed
+        return PrefixTree.build(
+            asked if key is None else key[rule, side],
+            body,
+            distinct,
+            start=end.where(from_constant, FREE),
+            avoid=answer.clamp(min=FREE).where(from_constant | (distinct & (answer != end)), FREE),
+            use=2 * rule + side,
+            end=end.masked_fill(from_constant | (end == OTHER), FREE),
+            answer=answer.masked_fill(from_constant, FREE),
+        )
+
     def named(self, graph: KnowledgeGraph) -> list[Rule]:
         relations, entities = graph.relation_names, graph.entity_names
 
@@ -105,33 +137,38 @@ class RuleBank(NamedTuple):
                 return Atom(source, relations[rel], target)
             return Atom(target, relations[rel - len(relations)], source)
 
-        def rule(head: int, body: list[int], answer: int, end: int, confidence: float) -> Rule:
-            if answer == FREE:
-                path = [rel for rel in body if rel >= 0]
-                stops = [_X, *_INNER[: len(path) - 1], _Y]
-                atoms = tuple(map(atom, stops, path, stops[1:]))
-                return Rule(atom(_X, head, _Y), atoms, confidence, distinct=True)
-            own = _X if head < len(relations) else _Y
-            conclusion = atom(own, head, own if answer == SELF else entities[answer])
-            premise = atom(own, body[0], entities[end] if end >= 0 else _INNER[0])
-            return Rule(conclusion, (premise,), confidence)
+        def rule(
+            head: int, body: list[int], answer: int, end: int, confidence: float, distinct: bool
+        ) -> Rule:
+            path, own = [rel for rel in body if rel >= 0], _X if head < len(relations) else _Y
+            stops: list[Term] = [own, *_INNER[: len(path)]]
+            other = _Y if answer == FREE else own if answer == SELF else entities[answer]
+            if answer == FREE or end not in (FREE, OTHER):
+                stops[-1] = _Y if answer == FREE else own if end == SELF else entities[end]
+            atoms = tuple(map(atom, stops, path, stops[1:]))
+            return Rule(atom(own, head, other), atoms, confidence, distinct)
 
-        columns = *self[:4], self.confidence.double().round(decimals=4)
+        columns = *self[:4], self.confidence.double().round(decimals=4), self.distinct
         return list(map(rule, *(column.tolist() for column in columns)))
 
     @classmethod
     def from_rules(cls, rules: Sequence[Rule], graph: KnowledgeGraph) -> tuple[Self, list[Rule]]:
-        """The bank of `rules`, whose names are all in `graph`, and those that have other shapes.
+        """The table of `rules`, whose names are all in `graph`, and those that have other shapes.
 
         Support and confidence are 0 until `kgreason.mining.measured` counts them.
         """
+        table, fits = cls.encode(rules, graph)
+        return cls.join([table]), [rule for rule, own in zip(rules, fits, strict=True) if not own]
+
+    @classmethod
+    def encode(cls, rules: Sequence[Rule], graph: KnowledgeGraph) -> tuple[Self, list[bool]]:
+        """A row for each of `rules` that has one of the shapes, and whether each has."""
         relations, entities = graph.relation_ids(), graph.entity_ids()
         rows = [_row(rule, relations, entities) for rule in rules]
         table = graph.edge_index.new_tensor([row for row in rows if row]).view(-1, MAX_CHAIN + 3)
         head, answer, end = table[:, :3].T.contiguous()
-        others = [rule for rule, row in zip(rules, rows, strict=True) if not row]
-        bank = cls.on_all_sides(head, table[:, 3:], answer, end, head * 0, head * 0.0)
-        return cls.join([bank]), others
+        columns = head, table[:, 3:], answer, end, head * 0, head * 0.0
+        return cls.on_all_sides(*columns), list(map(bool, rows))
 
 
 def reversed_chains(body: Tensor, num_relations: int) -> Tensor:
@@ -143,26 +180,22 @@ def reversed_chains(body: Tensor, num_relations: int) -> Tensor:
 
 def _row(rule: Rule, relations: Mapping[str, int], entities: Mapping[str, int]) -> list[int]:
     """The head, answer, end and body; empty if the rule has none of the shapes."""
-
-    def row(head: int, answer: int, end: int, *body: int) -> list[int]:
-        return [head, answer, end, *body, *[-1] * (MAX_CHAIN - len(body))]
-
-    def seen_from(own: Term, atom: Atom) -> tuple[int, Term]:
-        inverted = atom.head != own
-        return relations[atom.relation] + inverted * len(relations), atom.terms[not inverted]
-
-    if rule.distinct:
-        steps = chain_between(*rule.head.terms, rule.body) or []
-        if rule.constants or not 0 < len(steps) == len(rule.terms) - 1 <= MAX_CHAIN:
-            return []
-        path = (relations[step.relation] + step.inverted * len(relations) for step in steps)
-        return row(relations[rule.head.relation], FREE, FREE, *path)
-    variables = {term for term in rule.head.terms if isinstance(term, Variable)}
-    if len(rule.body) != 1 or len(variables) != 1:
+    own, steps = body_path(rule)
+    if not 0 < len(steps) <= MAX_CHAIN:
         return []
-    (own,) = variables
-    (head, answer), (rel, end) = seen_from(own, rule.head), seen_from(own, rule.body[0])
-    if rule.body[0].terms.count(own) != 1 or (answer == own and isinstance(end, str)):
+    inverted, (*inner, last) = rule.head.head != own, (step.to for step in steps)
+    other = rule.head.terms[not inverted]
+    is_chain = isinstance(other, Variable) and other != own
+    in_order = len(set(inner) - {own, last, other, *rule.constants}) == len(inner)
+    if not in_order or (is_chain and last != other) or (inner and last == own):
         return []
-    answer_id = entities[answer] if isinstance(answer, str) else SELF
-    return row(head, answer_id, entities[end] if isinstance(end, str) else FREE, rel)
+    if (is_chain or inner) and not rule.distinct:
+        return []
+
+    def code(term: Term, otherwise: int) -> int:
+        return entities[term] if isinstance(term, str) else SELF if term == own else otherwise
+
+    body = [relations[step.relation] + step.inverted * len(relations) for step in steps]
+    end = code(last, OTHER if rule.distinct and not is_chain else FREE)
+    head = relations[rule.head.relation] + inverted * len(relations)
+    return [head, code(other, FREE), end, *body, *[-1] * (MAX_CHAIN - len(body))]

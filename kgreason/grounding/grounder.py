@@ -7,11 +7,11 @@ from torch import Tensor
 
 from kgreason import memory
 from kgreason.data import FactIndex, GroundedNetwork, KnowledgeGraph, TypeFilter
-from kgreason.grounding.loops import match_facts
 from kgreason.grounding.search import Answers, Assume, Goals, GroundRules, Search, TooManyRows
 from kgreason.grounding.trie import PlanTrie
 from kgreason.logic import Rule
 from kgreason.ops import group_rows
+from kgreason.ops.grounding import ground_chains
 
 __all__ = ["BYTES_OF_A_ROW", "Assume", "Grounder"]
 
@@ -130,10 +130,15 @@ class Grounder(torch.nn.Module):
         threads: int,
     ) -> list[GroundedNetwork]:
         """Up to one network for each thread, of as many of the first queries as loops can do."""
-        if not head.is_cpu or assume is not None or self.depth > 1 or not self.trie.is_plain:
+        trie, types = self.trie, self.types
+        if not head.is_cpu or assume is not None or self.depth > 1 or trie.chains is None:
             return []
         parts, networks = self.index.query_rows(head, rel, hide).tensor_split(threads), []
-        matched = match_facts(self.index, self.trie, self.types, parts, self.budget, max_rows)
+        tables, graph = (
+            (trie.rule, trie.step_of_atom, types.allowed, types.entity_type),
+            self.index.adjacency,
+        )
+        matched = ground_chains(graph, trie.chains, tables, parts, self.budget, max_rows)
         for queries, (done, found) in zip(parts, matched, strict=True):
             if done:
                 own = queries[:done, :2].T.contiguous()

@@ -5,14 +5,13 @@ from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
-from kgreason.data import KnowledgeGraph
+from kgreason.data import FREE, KnowledgeGraph
 from kgreason.logic import MAX_BODY_ATOMS, Rule, Term, Variable
 
 logger = logging.getLogger(__name__)
 
 # An operand is a slot (0 is the query's entity, k what step k reached), FREE or a constant.
-FREE = -1
-# In place of a relation: the step reaches every entity, to start a disconnected part of a body.
+# In place of a relation, SCAN reaches every entity, to start a disconnected part of a body.
 SCAN = -1
 
 
@@ -39,6 +38,7 @@ class Plan(NamedTuple):
     Attributes:
         rel: the queries' directed relation.
         only_for: the one query entity that the rule's head admits, or −1 for all.
+        distinct: as in the rule.
         answer: the operand that holds the answer in the end.
         step_of_atom: which step matches each body atom.
         avoid: entities that no variable may bind.
@@ -47,11 +47,18 @@ class Plan(NamedTuple):
 
     rel: int
     only_for: int
+    distinct: bool
     steps: tuple[Step, ...]
     answer: int
     step_of_atom: tuple[int, ...]
     avoid: tuple[int, ...]
     variable_slots: tuple[int, ...]
+
+    @property
+    def is_chain(self) -> bool:
+        """Whether each step goes on from the last, and the last one reaches the answer."""
+        goes_on = all(s.rel != SCAN and s[1:3] == (i, FREE) for i, s in enumerate(self.steps))
+        return goes_on and self.only_for < 0 and self.answer == len(self.steps)
 
 
 def obstacle(rule: Rule, entities: Container[str], relations: Container[str]) -> str | None:
@@ -123,6 +130,7 @@ def plan_rule(
     return Plan(
         rel=relations[rule.head.relation] + inverse * len(relations),
         only_for=-1 if isinstance(known, Variable) else entities[known],
+        distinct=rule.distinct,
         steps=tuple(steps),
         answer=operand[wanted],
         step_of_atom=tuple(step_of_atom[i] for i in range(len(rule.body))),

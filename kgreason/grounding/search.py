@@ -19,6 +19,7 @@ from kgreason.ops import (
     spread_sample,
     take,
 )
+from kgreason.ops.grounding import Matches
 
 Assume = Callable[[Tensor, Tensor, Tensor | None], tuple[Tensor, Tensor]]
 """Maps goals `entity`, `rel` `[n]` and their `hide` to answers and their truths, both `[n, k]`.
@@ -55,22 +56,6 @@ class GroundRules(NamedTuple):
 
     rule: Tensor
     head: Tensor
-    body: Tensor
-
-
-class Matches(NamedTuple):
-    """`m` answers that are no facts, and the `n` groundings that prove them.
-
-    Attributes:
-        goal, entity: `[m]`, sorted.
-        rule, answer: `[n]`; `answer` is a row of the former.
-        body: `[n, width]`, padded with −1.
-    """
-
-    goal: Tensor
-    entity: Tensor
-    rule: Tensor
-    answer: Tensor
     body: Tensor
 
 
@@ -129,13 +114,16 @@ class Search:
             if len(frontier.goal) == 0:
                 break
             found.append(self._finished(frontier))
-        goal, entity, rule, body = map(torch.cat, zip(*found, strict=True))
+        goal, entity, plan, body = map(torch.cat, zip(*found, strict=True))
 
         first, answer = group_rows([goal, entity])
         goal, entity = take(first, goal, entity)
         is_open = self._is_open(goals, goal, entity)
         kept = is_open.index_select(0, answer).nonzero()[:, 0]
-        rule, answer, body = take(kept, rule, answer, body)
+        if self.trie.chains is not None and not self.merge:
+            kept = kept[plan[kept].argsort(stable=True)]  # As the loops do, so ties fall alike.
+        plan, answer, body = take(kept, plan, answer, body)
+        rule = self.trie.rule.index_select(0, plan)
         answer = (is_open.cumsum(0) - 1).index_select(0, answer)
         answers = self.adopt(goals, Matches(goal[is_open], entity[is_open], rule, answer, body))
         self._check_size(sum(len(part.rule) for part in self.ground_rules))
@@ -159,11 +147,11 @@ class Search:
     def _join(self, frontier: _Frontier, goals: Goals, depth: int) -> _Frontier:
         """Takes every partial match one step further, along each child of its node."""
         trie, index = self.trie, self.index
-        start, end = take(frontier.node, trie.child_ptr, trie.child_ptr[1:])
+        start, end = take(frontier.node, trie.first_child, trie.first_child[1:])
         query = goals.query.index_select(0, frontier.goal)
         row, rank = self._expand(end - start, query, frontier.node)
         start, query = take(row, start, query)
-        node = trie.child.index_select(0, start + rank)
+        node = start + rank
         rel, source = take(node, trie.rel, trie.source)
         source = resolve(source, frontier.slots, row)
         target = resolve(trie.target[node], frontier.slots, row) if trie.has_checks else None
@@ -240,19 +228,20 @@ class Search:
         return self._record(goals, goal[kept], entity[kept], truth[kept])
 
     def _finished(self, frontier: _Frontier) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The goal, answer, rule and body of each plan that is complete at this frontier."""
+        """The goal, answer, number and body of each plan that is complete at this frontier."""
         trie = self.trie
-        start, end = take(frontier.node, trie.plan_ptr, trie.plan_ptr[1:])
-        row, plan = ragged_range(start, end - start)
+        start, end = take(frontier.node, trie.first_use, trie.first_use[1:])
+        row, place = ragged_range(start, end - start)
+        plan = trie.use.index_select(0, place)
         if trie.avoid.size(1):
             slots = frontier.slots[row]
             clash = (slots[:, :, None] == trie.avoid[plan, None, :]).any(dim=2)
             kept = ~(clash & trie.is_variable[plan, : slots.size(1)]).any(dim=1)
             row, plan = row[kept], plan[kept]
-        rule, answer, step = take(plan, trie.rule, trie.answer, trie.step_of_atom)
+        answer, step = take(plan, trie.answer, trie.step_of_atom)
         goal, refs = take(row, frontier.goal, frontier.refs)
         body = refs.gather(1, step.clamp(min=0)).masked_fill_(step < 0, -1)
-        return goal, resolve(answer, frontier.slots, row), rule, body
+        return goal, resolve(answer, frontier.slots, row), plan, body
 
     def _is_open(self, goals: Goals, goal: Tensor, entity: Tensor) -> Tensor:
         """Whether each answer `entity` `[n]` of `goal` `[n]` is well typed and not yet a fact."""

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kgreason.logic.atom import Atom, Term
+from kgreason.logic.atom import Atom, Term, Variable
+from kgreason.logic.rule import Rule
 
 
 class Step(NamedTuple):
@@ -36,3 +37,11 @@ def chain_between(start: Term, end: Term, atoms: Sequence[Atom]) -> list[Step] |
         ordered.append(atom)
         here = atom.tail if here == atom.head else atom.head
     return walk_from(start, ordered) if ordered and not left and here == end else None
+
+
+def body_path(rule: Rule) -> tuple[Term, list[Step]]:
+    """A variable of the head, and the body as a walk from it; no steps if the body is no walk."""
+    terms = [term for atom in rule.body for term in atom.terms]
+    start = next((t for t in rule.head.terms if isinstance(t, Variable) and t in terms), "")
+    walks = (chain_between(start, end, rule.body) for end in (rule.head.tail, *terms[::-1]))
+    return start, next(filter(None, walks), [])

@@ -59,6 +59,8 @@ def _check_points(step: Proof, facts: FactSet) -> None:
     if step.rule is None or step.tally is None:
         return
     count, strength = facts.strength_of(step.rule, step.atom, step.tally.passage)
+    if step.tally.sampled:  # A sample has no more than the whole.
+        count, strength = min(count, step.tally.groundings), min(strength, step.tally.strength)
     points = step.tally._replace(strength=strength).points
     if count != step.tally.groundings or not math.isclose(points, step.score, rel_tol=1e-3):
         raise InvalidProof(f"{step.rule} gives {step.atom} {points:.4f} points in {count} ways")

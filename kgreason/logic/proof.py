@@ -91,7 +91,7 @@ class Proof(Displayed):
         if self.consistency is not None:
             data["consistency"] = self.consistency._asdict()
         if self.tally is not None:
-            data["tally"] = self.tally._asdict()
+            data["tally"] = self.tally.to_json()
         if self.context is not None:
             data["context"] = self.context.to_json()
         return data | {"children": [child.to_json() for child in self.children]}

@@ -3,10 +3,10 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from kgreason.logic.atom import Atom, Term, Variable
-from kgreason.logic.chain import Step, chain_between
+from kgreason.logic.atom import Atom, Term
+from kgreason.logic.chain import Step, body_path
 from kgreason.logic.rule import Rule
 
 CHAIN_STRENGTH = 30
@@ -16,10 +16,12 @@ class Tally(NamedTuple):
     """A rule's points for one answer are `weight · log(1 + strength) + bonus`.
 
     Attributes:
-        strength: the sum over the `groundings`. That of a chain is `CHAIN_STRENGTH`, times
-            `passage / n` for each entity on the way that is in `n` facts. That of `r(X,d)` is
-            `1 / √n` if `X` has `n` facts `r(X,·)`, and those of a dangling atom add up to 1.
+        strength: the sum over the `groundings`. Each starts with `CHAIN_STRENGTH` in a chain, and
+            else with `1 / √n`, if `X` has `n` facts of the first relation. Each entity on the way
+            that is in `n` facts multiplies it by `passage / n`. Those of a body that ends in a
+            dangling variable add up to 1.
         bonus: 0 unless this is the answer's most reliable chain.
+        sampled: there were too many groundings, so only a sample of them is counted.
     """
 
     weight: float
@@ -27,6 +29,7 @@ class Tally(NamedTuple):
     strength: float
     passage: float
     bonus: float
+    sampled: bool = False
 
     @property
     def points(self) -> float:
@@ -35,7 +38,11 @@ class Tally(NamedTuple):
     def __str__(self) -> str:
         ways = "1 grounding" if self.groundings == 1 else f"best of {self.groundings} groundings"
         bonus = f" {self.bonus:+.3f} as the most reliable rule" if self.bonus else ""
-        return f"{self.weight:.3f} × log(1 + {self.strength:.3g}){bonus}; {ways}"
+        sample = " in a sample" * self.sampled
+        return f"{self.weight:.3f} × log(1 + {self.strength:.3g}){bonus}; {ways}{sample}"
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: x for key, x in self._asdict().items() if key != "sampled" or x}
 
 
 class FactSet:
@@ -54,32 +61,30 @@ class FactSet:
 
     def strength_of(self, rule: Rule, atom: Atom, passage: float) -> tuple[int, float]:
         """The number and the summed strength of the groundings by which `rule` proves `atom`."""
+        own, steps = body_path(rule)
+        bound = dict(zip(rule.head.terms, atom.terms, strict=True))
+        bound |= {name: name for name in rule.constants}
+        start, end, path = bound[own], bound.get(steps[-1].to), [step[:2] for step in steps]
+        walks = self._extend(start, path) if end is None else list(self._walks(start, end, steps))
         if rule.distinct:
-            steps = chain_between(*rule.head.terms, rule.body) or []
-            strengths = [
-                CHAIN_STRENGTH * math.prod(passage / self._degree[entity] for entity in inner)
-                for inner in self._walks(atom.head, atom.tail, steps)
-            ]
-            return len(strengths), math.fsum(strengths)
-        (premise,), first = rule.body, rule.head.head
-        position = isinstance(first, str) or first not in premise.terms
-        inverted = premise.head != rule.head.terms[position]
-        ends = self._next.get((atom.terms[position], premise.relation, inverted), set())
-        if isinstance(end := premise.terms[not inverted], Variable):
-            return len(ends), float(bool(ends))
-        return (1, len(ends) ** -0.5) if end in ends else (0, 0.0)
+            others = [name for term, name in bound.items() if term not in (own, steps[-1].to)]
+            size = len({own, *(step.to for step in steps), *bound})
+            walks = [walk for walk in walks if len({*walk, *others}) == size]
+        if end is None or not walks:
+            return len(walks), float(bool(walks))
+        is_chain = not rule.constants and len(bound) == 2
+        first = CHAIN_STRENGTH if is_chain else len(self._next[start, *path[0]]) ** -0.5
+        shares = (math.prod(passage / self._degree[e] for e in walk[1:-1]) for walk in walks)
+        return len(walks), first * math.fsum(shares)
 
     def _walks(self, start: Term, end: Term, steps: list[Step]) -> Iterator[tuple[Term, ...]]:
-        """The inner entities of each walk. Searching from both ends keeps hubs affordable."""
+        """The entities of each walk. Searching from both ends keeps hubs affordable."""
         half = (len(steps) + 1) // 2
         ahead = self._extend(start, [step[:2] for step in steps[:half]])
         behind = defaultdict(list)
         for walk in self._extend(end, [(r, not back) for r, back, _ in reversed(steps[half:])]):
             behind[walk[-1]].append(walk[-2::-1])
-        for first in ahead:
-            for rest in behind[first[-1]]:
-                if len(set(walk := first + rest)) == len(walk):
-                    yield walk[1:-1]
+        return (first + rest for first in ahead for rest in behind[first[-1]])
 
     def _extend(self, start: Term, steps: list[tuple[str, bool]]) -> list[tuple[Term, ...]]:
         walks: list[tuple[Term, ...]] = [(start,)]

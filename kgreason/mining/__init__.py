@@ -1,7 +1,6 @@
 """Rules from facts."""
 
-from kgreason.mining.bank import mine_bank
-from kgreason.mining.confidence import measured
-from kgreason.mining.miner import MiningOptions, mine_rules
+from kgreason.mining.measures import chain_measures, measured, reweighed
+from kgreason.mining.miner import MiningOptions, mine_bank, mine_rules
 
-__all__ = ["MiningOptions", "measured", "mine_bank", "mine_rules"]
+__all__ = ["MiningOptions", "chain_measures", "measured", "mine_bank", "mine_rules", "reweighed"]

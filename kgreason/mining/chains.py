@@ -6,13 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgreason.data import FREE, MAX_CHAIN, Adjacency, FactIndex, Ints, RuleBank, reversed_chains
-from kgreason.mining.linking import chains_between
-from kgreason.mining.miner import MIN_SUPPORT
+from kgreason.data import FREE, MAX_CHAIN, FactIndex, Ints, RuleBank, reversed_chains
 from kgreason.mining.sums import SumsByKey
-from kgreason.mining.walks import walks_per_entity
 from kgreason.ops import find, in_threads, ragged_range, segment_sum
+from kgreason.ops.linking import chains_between
 
+MIN_SUPPORT = 2
+# Short chains have three atoms where a typical query has at most this many walks of three edges.
+_SPARSE_WALKS = 15_000
 # Chains grow no longer once this many of them link two entities that were drawn at random.
 _MOST_CHANCE_LINKS = 1000
 # Nor past three atoms, once this many link a typical fact: more would only repeat them.
@@ -50,7 +51,7 @@ class ChainMiner:
     """Mines the facts of `index`, which is on the CPU.
 
     Args:
-        max_length: by default, the longest chains that still add something.
+        max_length: by default the `long` chains that still add something, or else 2 or 3.
         walks: the budget: how many walks a typical query may take, over all its chains.
         most_rules: for each relation and direction.
     """
@@ -58,19 +59,24 @@ class ChainMiner:
     def __init__(
         self,
         index: FactIndex,
-        graph: Adjacency,
         *,
         max_length: int | None,
+        long: bool,
         min_support: int | None,
         walks: int,
         most_rules: int,
         seed: int,
     ) -> None:
-        self.index, self.graph, self.directed = index, graph, 2 * index.num_relations
+        self.index, self.graph, self.directed = index, index.adjacency, 2 * index.num_relations
         self.min_support, self.walks, self.most_rules = min_support, walks, most_rules
         self.random = torch.Generator().manual_seed(seed)
-        self.reach = [walks_per_entity(index, length) for length in range(MAX_CHAIN + 1)]
+        # How many walks of each length leave each entity.
+        self.reach, source = [index.keys.new_ones(index.num_entities).double()], index.source
+        for _ in range(MAX_CHAIN):
+            self.reach.append(segment_sum(self.reach[-1][index.target], source, index.num_entities))
         longest = int(63 / np.log2(self.directed + 1))
+        if not (max_length or long):
+            max_length = 3 if self.reach[3][index.target].mean() <= _SPARSE_WALKS else 2
         self.max_length = min(max_length, longest) if max_length else self._fitting_length(longest)
         self.digits = (self.directed + 1) ** index.keys.new_tensor(range(self.max_length))
         self.turns, self.branching = self._branching()
@@ -107,8 +113,8 @@ class ChainMiner:
         body = torch.nn.functional.pad(body, (0, MAX_CHAIN - self.max_length), value=-1)
         support = support * facts // len(sample)
         head = torch.full_like(support, relation)
-        bank = RuleBank(head, body, free, free, sides, support, torch.zeros_like(worth))
-        return bank.select(sides.any(dim=1))
+        rules = RuleBank(head, body, free, free, sides, support, torch.zeros_like(worth))
+        return rules.select(sides.any(dim=1))
 
     def _fitting_length(self, longest: int) -> int:
         index = self.index
@@ -130,11 +136,11 @@ class ChainMiner:
         lengths = (2 + 2 * torch.as_tensor(affordable, device="cpu")).clamp(max=length)
         own = relation + flip * self.index.num_relations
         pairs = torch.stack([start, end, lengths, own], dim=1)
-        (ahead, these), (behind, those) = self._tally(pairs[~flip]), self._tally(pairs[flip])
+        (ahead, these), (behind, those) = self._count(pairs[~flip]), self._count(pairs[flip])
         behind = ((self._reversed(self._decode(behind)) + 1) * self.digits).sum(dim=1)
         return torch.cat([ahead, behind]), torch.cat([these, those])
 
-    def _tally(self, pairs: Tensor) -> _Links:
+    def _count(self, pairs: Tensor) -> _Links:
         """For `pairs` `[n, 4]`, as `chains_between` takes them."""
 
         def count(part: Tensor) -> tuple[Ints, Ints]:

@@ -1,145 +1,194 @@
-"""Mines chain rules and keeps the best for each relation."""
+"""The miner. It proposes rules from a sample of the facts, and then measures them."""
 
 import logging
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from kgreason.data import FREE, MAX_CHAIN, FactIndex, KnowledgeGraph, RuleBank
-from kgreason.errors import InputError
-from kgreason.logic import Measures, Rule
-from kgreason.mining.confidence import DOUBT
-from kgreason.mining.counting import count_rules
-from kgreason.mining.walks import PathSample, walks_per_entity
-from kgreason.ops import group_rows, segment_cumsum
-from kgreason.utils import Options
+from kgreason.logic import Rule
+from kgreason.mining.chains import MIN_SUPPORT, ChainMiner
+from kgreason.mining.constants import mine_constants
+from kgreason.mining.groups import related
+from kgreason.mining.measures import BUDGET, count, from_mirror
+from kgreason.ops import segment_cumsum
+from kgreason.utils import Options, processes
 
 logger = logging.getLogger(__name__)
 
-# Three atoms are the default where a typical query has at most this many walks of three edges.
-_SPARSE_WALKS = 15_000
-_MOST_RULES = 500
-MIN_SUPPORT = 2
+_MOST_CHAINS, _MOST_RULES = 4000, 500
+# `mine_rules` measures this many chains for each that it may keep, however dear their walks.
+_CANDIDATES, _ANY_WALKS = 20, 10**9
 
 
 class MiningOptions(Options):
-    """The settings of the two miners.
+    """The settings of the miner.
 
     Attributes:
         max_length: the most body atoms; by default the sparser the graph, the more.
         min_support: by default 2, but for `mine_bank` 1 in the chains of a rare relation.
-        rules_per_relation: how many chains to keep for each head relation.
+        rules_per_relation: how many chains to keep for each head relation. `mine_rules` keeps as
+            many other rules.
+        constants: whether rules may name entities; by default all but the rules of a `Student` may.
+        budget: the most steps with which to measure the rules that start with one relation. Past
+            it, the measures are from a sample.
         min_confidence: for `mine_rules`, the least standard confidence.
-        budget: for `mine_rules`, paths to follow for each length; if there are more, they are
-            sampled.
         walks: for `mine_bank`, how many walks a typical query may take, over all its chains.
-        constants: for `mine_bank`, whether rules may name entities.
     """
 
     max_length: int | None = Field(None, ge=1, le=MAX_CHAIN)
     min_support: PositiveInt | None = None
     rules_per_relation: PositiveInt | None = None
+    constants: bool | None = None
+    budget: int = Field(BUDGET, ge=1, le=10**10)
     min_confidence: float = Field(0.001, ge=0, le=1)
-    budget: int = Field(60_000_000, ge=1, le=10**10)
     walks: int = Field(150_000, ge=1, le=10**7)
-    constants: bool = True
 
 
-class _Candidates(NamedTuple):
-    """Rules as columns `[n]`; `body` is `[n, MAX_CHAIN]`, directed relations padded with −1."""
+def mine_bank(
+    graph: KnowledgeGraph, *, facts: Tensor | None = None, seed: int = 0, **options: Any
+) -> RuleBank:
+    """Many weak rules, for and against: chains, and rules with constants and dangling atoms.
 
-    head: Tensor
-    body: Tensor
-    support: Tensor
-    std_confidence: Tensor
-    pca_confidence: Tensor
-    weight: Tensor
-    sampled: Tensor
-
-
-def mine_rules(graph: KnowledgeGraph, *, seed: int = 0, **options: Any) -> list[Rule]:
-    """Chain rules `q(X,Y) :- r(X,A), s(A,B), t(B,Y)` from the evidence, inverses included.
-
-    Different variables bind different entities. The result depends on the facts, the options
-    and the seed alone. It is sorted by head relation, then by falling weight.
+    It runs on the CPU. The result depends on the arguments alone.
 
     Args:
+        facts: `[n]`, the ids of the facts whose chains to look for; by default all.
         options: any of `MiningOptions`.
     """
     settings = MiningOptions.checked(options)
-    index = FactIndex.from_graph(graph)
-    if index.num_facts == 0:
-        return []
-    max_length = settings.max_length or _affordable_length(index)
-    if (2 * index.num_relations) ** (max_length + 1) >= 2**63:
-        raise InputError(f"{index.num_relations} relations are too many for rules of this length")
-    parts = [_candidates(index, length, settings, seed) for length in range(1, max_length + 1)]
-    found = _Candidates(*map(torch.cat, zip(*parts, strict=True)))
+    rules = _with_others(_chains(graph, facts, seed, settings, True), graph, settings, wanted=True)
+    chains = rules.select(is_chain := rules.answer == FREE)
+    pairs = count(FactIndex.from_graph(graph), chains, settings.budget, seed)
+    rules.confidence[is_chain] = pairs.confidence(chains.support)
+    _report(rules)
+    return rules.to(graph.device)
 
-    order = found.weight.argsort(descending=True, stable=True)
-    order = order[found.head[order].argsort(stable=True)]
-    place = segment_cumsum(torch.ones_like(order), found.head[order])
-    order = order[place <= (settings.rules_per_relation or _MOST_RULES)]
-    best = _Candidates(*(column[order] for column in found))
-    logger.info(
-        "mined %d rules of up to %d body atoms%s",
-        *(len(best.head), max_length, "; some counts are sampled" if best.sampled.any() else ""),
+
+def mine_rules(
+    graph: KnowledgeGraph, *, seed: int = 0, every_shape: bool = False, **options: Any
+) -> list[Rule]:
+    """The most reliable rules of each relation, with AMIE's measures.
+
+    The result depends on the facts, the options and the seed alone. It is sorted by head relation,
+    then by falling weight.
+
+    Args:
+        every_shape: mine long chains, loops and rules with constants too, as `mine_bank` does.
+            By default it mines what a `Student` grounds quickly: chains of two or three atoms, such
+            as `q(X,Y) :- r(X,A), s(A,B), t(B,Y)`, over distinct entities.
+        options: any of `MiningOptions`.
+    """
+    settings, size = MiningOptions.checked(options), graph.num_relations
+    most = settings.rules_per_relation or _MOST_RULES
+    wide = {"rules_per_relation": _CANDIDATES * max(most, _MOST_RULES), "walks": _ANY_WALKS}
+    # A sample of the facts may show only once a chain that has enough support in all of them.
+    chains = _chains(
+        graph, None, seed, settings.model_copy(update=wide | {"min_support": 1}), every_shape
     )
-    return _named(best, graph)
+    rules = _with_others(chains, graph, settings, wanted=every_shape or bool(settings.constants))
 
+    def best(rules: RuleBank, merit: Tensor) -> Tensor:
+        """`[rules]`: whether each is among the best chains, or other rules, of its relation."""
+        kind = rules.head % size * 2 + (rules.answer != FREE)
+        order = _ordered(kind, merit)
+        return (segment_cumsum(torch.ones_like(order), kind[order]) <= most)[order.argsort()]
 
-def _affordable_length(index: FactIndex) -> int:
-    walks = walks_per_entity(index, 3)[index.target].mean()
-    return 3 if walks <= _SPARSE_WALKS and index.num_relations < 10_000 else 2
-
-
-def _candidates(index: FactIndex, length: int, settings: MiningOptions, seed: int) -> _Candidates:
-    """The rules of one length that pass the thresholds."""
-    num_relations, directed = index.num_relations, 2 * index.num_relations
-    paths = PathSample(index, length, settings.budget, seed)
-    counts = count_rules(index, paths)
-    digit = directed ** torch.arange(length - 1, -1, -1, device=counts.body.device)
-    body = counts.body[:, None] // digit % directed
-
-    # Each rule was counted from both ends. As in AMIE, the more functional end speaks for it.
-    sources = index.rel[group_rows([index.source, index.rel])[0]].bincount(minlength=directed)
-    from_head = sources[:num_relations] >= sources[num_relations:]
-    speaks = torch.cat([from_head, ~from_head])[counts.head]
-    std_confidence = counts.support.double() / counts.body_size
-    pca_confidence = counts.support.double() / counts.pca_size
-    weight = counts.support.double() / (counts.body_size + DOUBT)
-
-    kept = speaks & (counts.support >= (settings.min_support or MIN_SUPPORT))
-    kept &= std_confidence >= settings.min_confidence
-    if length == 1:
-        kept &= body[:, 0] != counts.head
-    support = (counts.support * paths.scale[body[:, 0]]).round().long()
-    stored = torch.where((counts.head < num_relations)[:, None], body, index.inverse(body).flip(1))
-    columns = _Candidates(
-        head=counts.head % num_relations,
-        body=torch.nn.functional.pad(stored, (0, MAX_CHAIN - length), value=-1),
-        support=support,
-        std_confidence=std_confidence,
-        pca_confidence=pca_confidence,
-        weight=weight,
-        sampled=paths.sampled[body[:, 0]],
+    rules = rules.select(
+        torch.where(rules.answer == FREE, rules.support > 0, best(rules, rules.confidence))
     )
-    return _Candidates(*(column[kept] for column in columns))
-
-
-def _named(found: _Candidates, graph: KnowledgeGraph) -> list[Rule]:
-    free = torch.full_like(found.head, FREE)
-    bank = RuleBank.on_all_sides(found.head, found.body, free, free, found.support, found.weight)
-    facts = graph.edge_type.bincount(minlength=graph.num_relations)[found.head]
-    support = found.support.minimum(facts)  # An estimate can overshoot.
-    columns = support, support.double() / facts, found.std_confidence, found.pca_confidence
-    measures = map(Measures, *(column.tolist() for column in (*columns, found.sampled)))
+    pairs = count(FactIndex.from_graph(graph), rules, settings.budget, seed)
+    passes = pairs.support >= (settings.min_support or MIN_SUPPORT)
+    passes &= pairs.support.double() / pairs.body >= settings.min_confidence
+    order = _ordered(rules.head % size, pairs.weight)
+    order = order[(passes & best(rules, pairs.weight * passes))[order]]
+    rules, pairs = rules.select(order), pairs.select(order)
+    _report(rules)
     return [
         replace(rule, weight=weight, measures=own)
         for rule, weight, own in zip(
-            bank.named(graph), found.weight.tolist(), measures, strict=True
+            rules.named(graph), pairs.weight.tolist(), pairs.measures(), strict=True
         )
     ]
+
+
+def _with_others(
+    chains: RuleBank, graph: KnowledgeGraph, settings: MiningOptions, *, wanted: bool
+) -> RuleBank:
+    """`chains` and, if `wanted`, the rules of other shapes; less those that only mirror a fact."""
+    parts = [chains]
+    if wanted and graph.num_edges:
+        least, constants = settings.min_support or MIN_SUPPORT, settings.constants is not False
+        adjacency = FactIndex.from_graph(graph).adjacency
+        parts.append(mine_constants(adjacency, least, constants=constants))
+    rules = RuleBank(*map(torch.cat, zip(*parts, strict=True)))
+    return rules.select(~from_mirror(rules, graph))
+
+
+def _chains(
+    graph: KnowledgeGraph, facts: Tensor | None, seed: int, settings: MiningOptions, long: bool
+) -> RuleBank:
+    """Chains on the CPU, with no confidence yet. Each group of relations is mined by itself."""
+    index = FactIndex.from_graph(graph).cpu()
+    parts = [RuleBank.from_rules([], graph)[0].to(index.keys.device)]
+    if index.num_facts == 0:
+        return parts[0]
+    groups, relation = related(index), index.triples[:, 1]
+    is_example = torch.full_like(relation, facts is None, dtype=torch.bool)
+    is_example[relation[:0] if facts is None else facts.cpu()] = True
+    group, order = groups.group[relation].sort(stable=True)
+    for rows in order.split(group.unique_consecutive(return_counts=True)[1].tolist()):
+        if not groups.is_leaf[relation[rows[0]]]:
+            parts += _chains_of(index, rows, is_example[rows], seed, settings, long)
+    rules = RuleBank(*(processes.gathered(torch.cat(own)) for own in zip(*parts, strict=True)))
+    return rules.select(rules.head.argsort(stable=True))
+
+
+def _chains_of(
+    index: FactIndex,
+    facts: Tensor,
+    is_example: Tensor,
+    seed: int,
+    settings: MiningOptions,
+    long: bool,
+) -> list[RuleBank]:
+    """This process's share of the chains of `facts` `[n]`, as if the graph had no others."""
+    triples, size = index.triples[facts], index.num_relations
+    relations, triples[:, 1] = triples[:, 1].unique(return_inverse=True)
+    entities, triples[:, ::2] = triples[:, ::2].unique(return_inverse=True)
+    if (len(entities), len(relations)) != (index.num_entities, size):
+        index = FactIndex(triples, len(entities), len(relations))
+    miner = ChainMiner(
+        index,
+        max_length=settings.max_length,
+        long=long,
+        min_support=settings.min_support,
+        walks=settings.walks,
+        most_rules=settings.rules_per_relation or _MOST_CHAINS,
+        seed=seed,
+    )
+    relation, order = triples[is_example, 1].sort(stable=True)
+    by_relation = triples[is_example][order].split(relation.bincount().tolist())
+    examples = [miner.draw(number, own) for number, own in enumerate(by_relation) if len(own)]
+    ids = torch.cat([relations, relations + size, relations.new_tensor([-1])])
+    found = map(miner.mine, processes.own_share(examples))
+    return [rules._replace(head=ids[rules.head], body=ids[rules.body]) for rules in found]
+
+
+def _ordered(group: Tensor, merit: Tensor) -> Tensor:
+    """The rows `[n]` by `group` `[n]`, and then by falling `merit` `[n]`."""
+    order = merit.argsort(descending=True, stable=True)
+    return order[group[order].argsort(stable=True)]
+
+
+def _report(rules: RuleBank) -> None:
+    chains, longest = int((rules.answer == FREE).sum()), int((rules.body >= 0).any(dim=0).sum())
+    logger.info(
+        "mined %d chains of up to %d atoms, and %d other rules",
+        chains,
+        longest,
+        rules.size - chains,
+    )

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from kgreason.ops import segment_sum
-from kgreason.utils import processes
 
 _ROWS_AT_ONCE = 2**21
 
@@ -27,11 +26,3 @@ class SumsByKey:
         key, group = key.unique(return_inverse=True)
         self.parts, self.pending = [(key, segment_sum(amount, group, len(key)))], 0
         return self.parts[0]
-
-    def add_other_processes(self) -> None:
-        key, amount = map(processes.gathered, self.totals())
-        self.parts = [(key, amount)]
-
-    def at(self, key: Tensor) -> Tensor:
-        keys, amount = self.totals()
-        return amount[torch.searchsorted(keys, key)]

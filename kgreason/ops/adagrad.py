@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
+
+from kgreason.ops.compiler import compiled
 
 # Few enough to stay in a CPU's cache.
 _WEIGHTS_AT_ONCE = 2**17
@@ -48,7 +49,7 @@ def _descend(weight: Tensor, squares: Tensor, gradient: Tensor, rate: float) -> 
     _descend_rows(table, sums, slope, gradient._indices()[0].numpy(), rate)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _descend_rows(
     weight: np.ndarray, squares: np.ndarray, gradient: np.ndarray, rows: np.ndarray, rate: float
 ) -> None:

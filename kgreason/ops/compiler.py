@@ -7,7 +7,11 @@ from numba import njit
 
 
 def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    """`numba.njit`, releasing the GIL and keeping the result wherever that can be written."""
+    """`numba.njit`, releasing the GIL and keeping the result wherever that can be written.
+
+    Numba notices a change only in the loop's own file. After editing a loop that other files call,
+    delete `__pycache__`.
+    """
 
     def decorate(loop: Callable[..., Any]) -> Any:
         try:

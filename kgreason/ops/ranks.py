@@ -2,9 +2,9 @@
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 
+from kgreason.ops.compiler import compiled
 from kgreason.ops.ragged import find, segment_sum
 from kgreason.ops.scatter import scatter_max
 
@@ -68,7 +68,7 @@ def _position(scores: Tensor, row: Tensor, column: Tensor) -> Tensor:
     return find(stored_row * scores.size(1) + stored_column, row * scores.size(1) + column)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _count_rivals(scores: np.ndarray, level: np.ndarray) -> np.ndarray:
     counts = np.empty((2, len(level)), np.int64)
     for row in range(len(level)):

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from kgreason.ops.compiler import compiled
 from kgreason.ops.ragged import offsets, take
 
 _NUMBERS_AT_ONCE = 2**26
@@ -77,7 +77,7 @@ class _PairedDot(torch.autograd.Function):
         )
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _dot_rows(
     left: np.ndarray, row: np.ndarray, right: np.ndarray, column: np.ndarray
 ) -> np.ndarray:

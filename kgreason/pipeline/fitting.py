@@ -151,7 +151,7 @@ def mine(
     settings = gather_settings(config, seed=seed, device=device)
     given = {name: value for name, value in options.items() if value is not None}
     data = open_graph(graph).clone().to(join_processes(open_device(settings.device)))
-    return mine_rules(data, seed=settings.seed, **(settings.mining | given))
+    return mine_rules(data, seed=settings.seed, every_shape=True, **(settings.mining | given))
 
 
 def _candidates(chosen: Model | None, settings: Settings, given: list[str]) -> list[Model]:

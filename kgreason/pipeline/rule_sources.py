@@ -9,10 +9,10 @@ from kgreason.data import KnowledgeGraph
 from kgreason.datasets import BENCHMARKS, Benchmark
 from kgreason.errors import InputError
 from kgreason.grounding import runnable_rules
-from kgreason.io import read_rules
+from kgreason.io.rules import in_names_of, read_rules
 from kgreason.io.text import StrPath, read_text
 from kgreason.logic import Rule
-from kgreason.mining import mine_rules
+from kgreason.mining import reweighed
 from kgreason.pipeline.sources import GraphSource, built_in_name
 
 logger = logging.getLogger(__name__)
@@ -20,7 +20,6 @@ logger = logging.getLogger(__name__)
 RuleSource = Sequence[Rule] | StrPath
 
 MINED_NOTE = "Mined on all the facts. Where fit holds some out, it counts the weights anew."
-_UNSUPPORTED = 0.001
 
 
 def open_rules(
@@ -40,26 +39,15 @@ def open_rules(
         rules = read_rules(source) if isinstance(source, str | os.PathLike) else list(source)
         if odd := [rule for rule in rules if not isinstance(rule, Rule)]:
             raise InputError(f"`rules` must be a file or a list of Rule objects, not of {odd[0]!r}")
-        is_file = isinstance(source, str | os.PathLike) and os.path.isfile(source)
-        if graph.borrowed_splits and is_file and MINED_NOTE in read_text(str(source)):
-            rules = _reweighed(rules, graph)
-    if distinct is not None:
-        rules = [dataclasses.replace(rule, distinct=distinct) for rule in rules]
-    if not (runnable := runnable_rules(rules, graph)):
+    if not (runnable := runnable_rules(in_names_of(rules, graph), graph)):
         where = f"{source}: " if isinstance(source, str | os.PathLike) else ""
         raise InputError(f"{where}none of the {len(rules)} rules can run on this graph")
-    return runnable
-
-
-def _reweighed(rules: list[Rule], graph: KnowledgeGraph) -> list[Rule]:
-    """Mined `rules`, with weights that owe nothing to the held-out facts of `graph`."""
-    mined = [rule for rule in rules if rule.looks_mined]
-    longest = min(max((len(rule.body) for rule in mined), default=1), 3)
-    counted = {(rule.head, rule.body): rule for rule in mine_rules(graph, max_length=longest)}
-    logger.info("these rules were mined on held-out facts too, so their weights are counted anew")
-    return [
-        counted.get((rule.head, rule.body), dataclasses.replace(rule, weight=_UNSUPPORTED))
-        if rule.looks_mined
-        else rule
-        for rule in rules
-    ]
+    is_file = isinstance(source, str | os.PathLike) and os.path.isfile(source)
+    if graph.borrowed_splits and is_file and MINED_NOTE in read_text(str(source)):
+        logger.info(
+            "these rules were mined on held-out facts too, so their weights are counted anew"
+        )
+        runnable = reweighed(runnable, graph)
+    if distinct is None:
+        return runnable
+    return [dataclasses.replace(rule, distinct=distinct) for rule in runnable]

@@ -1,13 +1,16 @@
+import collections
 import itertools
 import math
 
 import pytest
 import torch
 
-from kgreason.data import FREE, MAX_CHAIN, SELF, FactIndex, KnowledgeGraph, RuleBank
-from kgreason.grounding.counting import Counter, Plan, scratch
-from kgreason.logic import FactSet
-from kgreason.models.additive.weights import weighted_totals
+from kgreason.data import FREE, MAX_CHAIN, OTHER, SELF, FactIndex, KnowledgeGraph, RuleBank
+from kgreason.grounding import Counter
+from kgreason.logic import Atom, FactSet, Proof, Tally, check_proof
+from kgreason.ops import walks as scratch
+from kgreason.ops.rule_weights import weighted_totals
+from tests.oracles import asked_atom, ground_rules, rules_of
 
 ENTITIES, RELATIONS, PASSAGE = 9, 2, 1.5
 
@@ -20,23 +23,26 @@ def random_graph(seed, facts=30):
     return KnowledgeGraph(triples[:, ::2].T.contiguous(), triples[:, 1].contiguous(), *names)
 
 
-def random_bank(size=160):
-    length = torch.randint(1, MAX_CHAIN + 1, (size, 1))
+def random_bank(size=320):
+    """Rules of every shape; half are chains."""
+    length = torch.randint(1, MAX_CHAIN + 1, (size,))
     body = torch.randint(2 * RELATIONS, (size, MAX_CHAIN))
-    shape = torch.arange(size) % 4
-    answer = torch.randint(ENTITIES, (size,)).masked_fill(shape < 2, FREE)
-    answer[2:16:4] = SELF
-    end = torch.randint(ENTITIES, (size,)).masked_fill(shape < 3, FREE)
-    body[torch.arange(MAX_CHAIN) >= length.where(shape[:, None] < 2, 1)] = -1
+    is_chain = torch.arange(size) % 2 == 0
+    answer = torch.randint(-1, ENTITIES, (size,))
+    answer = answer.masked_fill(answer < 0, SELF).masked_fill(is_chain, FREE)
+    end = torch.randint(OTHER, ENTITIES, (size,)).masked_fill(is_chain, FREE)
+    end[1::10] = OTHER
+    is_short = ~is_chain & ((end == FREE) | (end == SELF) | (torch.rand(size) < 0.4))
+    body[torch.arange(MAX_CHAIN) >= length.masked_fill(is_short, 1)[:, None]] = -1
+    body[end == SELF, 0] %= RELATIONS
     head = torch.randint(2 * RELATIONS, (size,))
     head = head.where(answer >= 0, head % RELATIONS)
-    sides = (torch.rand(size, 2) < 0.9) & torch.stack([head >= 0, (answer < 0) | (end >= 0)], 1)
-    return RuleBank.join([RuleBank(head, body, answer, end, sides, head * 0, torch.rand(size))])
+    bank = RuleBank.on_all_sides(head, body, answer, end, head * 0, torch.rand(size))
+    return RuleBank.join([bank._replace(sides=bank.sides & (torch.rand(size, 2) < 0.9))])
 
 
 def counter_of(graph, bank, limit=10**6):
-    plan = Plan.from_bank(bank, ENTITIES, RELATIONS)
-    return Counter(FactIndex.from_graph(graph), plan, PASSAGE, limit)
+    return Counter(FactIndex.from_graph(graph), bank.prefix_tree(RELATIONS), PASSAGE, limit)
 
 
 def all_queries(graph, hidden=2):
@@ -82,15 +88,49 @@ def test_loops_and_joins_equal_a_plain_count(seed):
     assert entries(counter.by_joins(*queries)) == pytest.approx(expected, rel=1e-4)
 
 
-@pytest.mark.parametrize("limit", [1, 3, 8])
-def test_a_rule_past_the_limit_says_nothing_at_all(limit):
-    graph, bank = random_graph(limit), random_bank()
+@pytest.mark.parametrize("seed", range(3))
+def test_the_plain_count_equals_trying_every_binding(seed):
+    graph, bank = random_graph(seed, facts=40), random_bank()
+    true = set(graph.named(graph.triples))
+    rules = [rule for rule in bank.named(graph) if len(rule.terms) - len(rule.constants) <= 3]
+    found = collections.Counter(g[:2] for g in ground_rules(rules, graph.entity_names, true))
+    facts = FactSet(true)
+    assert len(found) > 100
+    assert {key: facts.strength_of(rules[key[0]], key[1], 1)[0] for key in found} == found
+
+
+@pytest.mark.parametrize("limit", [1, 3, 8, 10**6])
+def test_past_the_limit_a_sample_is_counted_and_no_query_falls_silent(limit):
+    graph, bank = random_graph(limit, facts=45), random_bank()
     queries, counter = all_queries(graph), counter_of(graph, bank, limit)
     everything, found = entries(counter_of(graph, bank)(*queries)), entries(counter(*queries))
-    spoke = {(row, use) for row, _, use in found}
-    assert 0 < len(found) < len(everything)
-    assert found == {key: x for key, x in everything.items() if (key[0], key[2]) in spoke}
+    assert (len(found) < len(everything)) == (limit < 10**6)
+    assert all(0 < x <= everything[key] * 1.0001 for key, x in found.items())
+    assert {row for row, *_ in found} == {row for row, *_ in everything}
     assert entries(counter.by_joins(*queries)) == pytest.approx(found, rel=1e-4)
+
+    rows, rules = counter.index.query_rows(*queries).numpy(), bank.named(graph)
+    named = graph.named(graph.triples)
+    for row, entity, use in sorted(found)[::7]:
+        facts, ways, sampled = counter.best_grounding(rows[row], entity, use)
+        facts = facts[::-1] if use % 2 and bank.answer[use // 2] != SELF else facts
+        children = tuple(Proof(Atom(*named[fact]), "fact", 1) for fact in facts)
+        tally = Tally(1, ways, math.expm1(found[row, entity, use]), PASSAGE, 0, sampled)
+        atom = asked_atom(graph, *rows[row, :2], entity)
+        proof = Proof(atom, "rule", tally.points, rules[use // 2], children, tally=tally)
+        check_proof(proof, FactSet(f for i, f in enumerate(named) if i not in rows[row, 2:]))
+
+
+def test_walks_that_cross_the_same_few_facts_count_only_if_nothing_else_does():
+    facts = [("a", "r", f"b{i}") for i in range(6)] + [(f"b{i}", "r", "c") for i in range(6)]
+    facts += [("c", "r", f"d{i}") for i in range(6)] + [("x", "q", "y")]
+    chains = ":- distinct_variables(true). q(X,Y) :- r(X,A), r(A,B), r(B,Y). q(X,Y) :- r(X,Y)."
+    graph, (long, short) = KnowledgeGraph.from_triples(facts), rules_of(chains)
+    query = torch.tensor([[graph.entity_ids()["a"]], [graph.relation_ids()["q"]]])
+    for rules, letter in (([long, short], "b"), ([long], "d")):
+        counter = counter_of(graph, RuleBank.from_rules(rules, graph)[0], limit=10)
+        for counts in (counter(*query), counter.by_joins(*query)):
+            assert {graph.entity_names[entity][0] for entity in counts.entity} == {letter}
 
 
 def test_little_memory_and_more_threads_change_nothing(monkeypatch):

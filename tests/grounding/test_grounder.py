@@ -1,4 +1,6 @@
+import itertools
 import logging
+import random
 
 import clingo
 import pytest
@@ -7,7 +9,7 @@ from torch_geometric.data import Batch
 
 from kgreason.data import KnowledgeGraph
 from kgreason.grounding import Grounder, runnable_rules
-from kgreason.logic import Variable
+from kgreason.logic import Atom, Rule, Variable
 from kgreason.mining import mine_rules
 from tests import oracles
 from tests.oracles import all_queries, asked_atom, facts_of, random_graph, random_program, rules_of
@@ -146,18 +148,29 @@ def in_order(network, graph):
     return answers(network, graph), [column[order].tolist() for column in columns]
 
 
+def random_chains(seed, graph):
+    """Of up to seven atoms, in any order, with distinct variables or without."""
+    rng, rules = random.Random(seed), []
+    for length in (1, 1, 2, 2, 2, 3, 3, 4, 7):
+        stops = [Variable(name) for name in "X" + "ABCDEF"[: length - 1] + "Y"]
+        pairs = [rng.sample(pair, 2) for pair in itertools.pairwise(stops)]
+        body = [Atom(h, rng.choice(graph.relation_names), t) for h, t in rng.sample(pairs, length)]
+        head = Atom(stops[0], rng.choice(graph.relation_names), stops[-1])
+        rules.append(Rule(head, tuple(body), distinct=length > 4 or rng.random() < 0.5))
+    return rules
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_loops_give_the_network_of_joins(seed):
-    graph = random_graph(seed, facts=30)
+    graph = random_graph(seed, entities=9, facts=50)
     if seed % 3 == 0:
         graph = graph.with_types({f"e{i}": "uvwxy"[i] for i in range(5)})
-    rules = [r for r in random_program(seed, graph, 12) if Grounder(graph, [r]).trie.is_plain]
+    rules = random_chains(seed, graph)
     grounder, (head, rel) = Grounder(graph, rules), all_queries(graph)
-    grounder.index.relptr = grounder.index.relptr if seed % 2 else None
     hide = torch.randint(-1, graph.num_edges, (len(head), 3), generator=torch.manual_seed(seed))
     for merge in (False, True):
         expected = grounder.by_joins(head, rel, hide, merge=merge)
-        (found,) = grounder._by_loops(head, rel, hide, None, merge, 10**4, 1)
+        (found,) = grounder._by_loops(head, rel, hide, None, merge, 10**5, 1)
         assert expected.num_ground_rules > 0
         assert in_order(found, graph) == in_order(expected, graph)
 

@@ -6,7 +6,6 @@ import torch
 
 from kgreason.data import (
     FREE,
-    Adjacency,
     FactIndex,
     KnowledgeGraph,
     RuleBank,
@@ -14,7 +13,7 @@ from kgreason.data import (
 )
 from kgreason.logic import FactSet
 from kgreason.mining import chains, measured, mine_bank
-from kgreason.mining.linking import chains_between
+from kgreason.ops.linking import chains_between
 
 
 def random_graph(seed, entities=12, facts=40):
@@ -42,7 +41,7 @@ def slow_chains(graph, head, tail, length, own):
 def test_the_chains_between_a_pair_equal_enumeration(length):
     graph = random_graph(length)
     pairs = [(h, t, length, r) for h, r, t in graph.triples.tolist()]
-    adjacency = Adjacency.from_index(FactIndex.from_graph(graph))
+    adjacency = FactIndex.from_graph(graph).adjacency
     expected = [code for pair in pairs for code in slow_chains(graph, *pair)]
     assert expected
     assert chains_between(adjacency, torch.tensor(pairs).numpy()).tolist() == expected
@@ -125,7 +124,7 @@ def test_a_chain_through_a_crowd_has_to_beat_chance(city_matters):
     people, citizens = (40_000, 6000) if city_matters else (6000, 6000)
     facts = [(f"p{i}", "lives_in", "city") for i in range(citizens)]
     facts += [(f"p{i}", "knows", f"p{(i + 1) % citizens}") for i in range(citizens)]
-    facts += [(f"p{i}", "owns", f"p{i + 1}") for i in range(citizens, people, 2)]
+    facts += [(f"p{i}", "owns", f"p{i + 1}") for i in range(citizens - 1, people)]
     graph = KnowledgeGraph.from_triples(facts)
     rules = map(str, mine_bank(graph, max_length=2, constants=False).named(graph))
     assert ("knows(X,Y) :- lives_in(X,A), lives_in(Y,A)." in rules) == city_matters

@@ -4,7 +4,7 @@ import torch
 import kgreason
 from kgreason.data import KnowledgeGraph
 from kgreason.errors import InputError
-from kgreason.grounding.counting import Counter
+from kgreason.grounding import Counter
 from kgreason.models.kge import ComplEx
 
 

@@ -1,10 +1,10 @@
 """The additive student's settings, and the two of them that follow from the graph."""
 
+import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt
-from torch import Tensor
 
-from kgreason.data import Queries
-from kgreason.grounding.counting import Counter
+from kgreason.data import FREE, Queries, RuleBank
+from kgreason.grounding import Counter
 from kgreason.models.base import TrainingOptions
 
 # A right answer's evidence, summed over its rules, beyond which training overshoots.
@@ -21,7 +21,7 @@ class AdditiveOptions(TrainingOptions):
         teacher_share: how much of a query's target is the teacher's belief; the rest is its fact.
         passage: an entity that is in `n` facts passes on `passage / n` of a chain's strength.
             None chooses it from the graph.
-        limit: a rule says nothing about a query if some start of its body has more walks.
+        limit: the most walks of a query along one start of a body; see `Counter`.
     """
 
     epochs: PositiveInt = 4
@@ -36,15 +36,19 @@ class AdditiveOptions(TrainingOptions):
 
 
 def fitted_to(
-    options: AdditiveOptions, counter: Counter, sample: Queries, is_chain: Tensor
+    options: AdditiveOptions, counter: Counter, sample: Queries, rules: RuleBank
 ) -> AdditiveOptions:
     """Lowers the `passage` of `counter` until right answers of `sample` have little evidence.
 
     A dense graph then tells many groundings from few, and a sparse one learns faster.
-    `is_chain` `[rules]` says whose evidence counts.
+    Only chains count, and only the entities that they can pass.
     """
     index, size = counter.index, counter.queries_at_once(len(sample.head))
-    counter.passage = _MILDEST_DISCOUNT * max(2 * index.num_facts / index.num_entities, 1)
+    is_chain = rules.answer == FREE
+    steps = rules.body[is_chain].unique()
+    in_chains = torch.isin(index.triples[:, 1], steps[steps >= 0] % index.num_relations)
+    degree = index.rowptr.diff()[index.triples[in_chains, ::2].unique()]
+    counter.passage = _MILDEST_DISCOUNT * max(int(degree.sum()) / max(len(degree), 1), 1)
     for _ in range(12):
         evidence = 0.0
         for head, rel, tail, hide in zip(*(column.split(size) for column in sample), strict=True):

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from kgreason.data import (
     FREE,
+    MAX_CHAIN,
     FactIndex,
     KnowledgeGraph,
     Queries,
@@ -19,19 +21,22 @@ from kgreason.data import (
     facts_like_validation,
 )
 from kgreason.errors import InputError
-from kgreason.grounding.counting import Counter, Counts, Plan
+from kgreason.grounding import Counter
 from kgreason.logic import Proof, Rule
 from kgreason.mining import measured, mine_bank
+from kgreason.mining.groups import related
+from kgreason.models.additive.bonus import Bonus
 from kgreason.models.additive.context import Context
-from kgreason.models.additive.lead import Lead
 from kgreason.models.additive.options import AdditiveOptions, fitted_to
 from kgreason.models.additive.proofs import read_proofs
-from kgreason.models.additive.weights import combined, weighted_totals
 from kgreason.models.base import LinkPredictor, distinct_queries, sparse_scores
 from kgreason.models.kge import EmbeddingOptions
 from kgreason.models.run import Run, Saved
 from kgreason.models.teacher import DEFAULT_TEACHER, Teacher
 from kgreason.ops import ShrinkingAdagrad, scatter_max, segment_sum, take
+from kgreason.ops.counts import Counts
+from kgreason.ops.prefix_tree import PrefixTree
+from kgreason.ops.rule_weights import combined, weighted_totals
 
 logger = logging.getLogger(__name__)
 
@@ -88,11 +93,11 @@ class AdditiveStudent(LinkPredictor):
         self.rules = self._trained_rules = rules.to(graph.device)
         self.teacher, self.among_strangers = teacher and teacher.eval(), False
         self._facts, self._trained_names = facts, graph.entity_names
-        self._index_evidence(Plan.from_bank(rules, graph.num_entities, graph.num_relations))
+        self._index_evidence(rules.prefix_tree(graph.num_relations))
         if self.options.passage is None:
             queries = self.training_queries()
             sample = queries.select(slice(None, None, len(queries.head) // 256 + 1))
-            self.options = fitted_to(self.options, self.counter, sample, self.rules.answer == FREE)
+            self.options = fitted_to(self.options, self.counter, sample, self.rules)
 
         support, has_constant = self.rules.support.float(), self.rules.answer >= 0
         trust = support / (support + _DOUBT)
@@ -102,7 +107,7 @@ class AdditiveStudent(LinkPredictor):
         )
         self.shared = torch.nn.Parameter(support.new_zeros(rules.size, 1, 2))
         self.by_side = torch.nn.Parameter(support.new_zeros(rules.size, 2, 2))
-        self.lead, self.context = Lead(self.rules), Context(graph)
+        self.bonus, self.context = Bonus(self.rules), Context(graph)
         self._table: tuple[object, Tensor] = (None, support)
 
     @classmethod
@@ -113,7 +118,7 @@ class AdditiveStudent(LinkPredictor):
         if run.rules is None:
             rules = mine_bank(graph, facts=facts, seed=run.seed, **run.mining)
         else:  # A file's own figures may have seen the facts that are held out here.
-            rules = measured(RuleBank.from_rules(run.rules, graph)[0], graph, run.seed)
+            rules = measured(_countable(run.rules, graph), graph, run.seed)
         epochs = max(_QUERIES_OF_A_FALLBACK // (2 * graph.num_edges), 1)
         is_cut = not teaches and epochs < EmbeddingOptions.checked({}).epochs
         teacher = run.teacher(
@@ -131,7 +136,9 @@ class AdditiveStudent(LinkPredictor):
 
     @classmethod
     def objection(cls, graph: KnowledgeGraph, rules: list[Rule]) -> str | None:
-        if not (others := RuleBank.from_rules(rules, graph)[1]):
+        # A miner's file is meant for a model like this one, even if a few of its rules are not.
+        others = [rule for rule in RuleBank.from_rules(rules, graph)[1] if not rule.looks_mined]
+        if not others:
             return None
         return (
             f"the additive student cannot count {len(others)} of the rules, such as {others[0]} "
@@ -144,6 +151,8 @@ class AdditiveStudent(LinkPredictor):
     @classmethod
     def restore(cls, saved: Saved) -> Self:
         rules = RuleBank(*(saved.data[f"rules.{name}"] for name in RuleBank._fields))
+        if "lead.scale" in saved.weights:  # Format 1.
+            saved.weights["bonus.scale"] = saved.weights.pop("lead.scale")
         return cls.create(saved.graph, rules, saved.teacher, **saved.options)
 
     @property
@@ -157,6 +166,22 @@ class AdditiveStudent(LinkPredictor):
     @property
     def learns_from_teacher(self) -> bool:
         return self.options.teacher_share > 0
+
+    @property
+    def sums_proofs(self) -> bool:
+        return True
+
+    def replay(self, proof: Proof, rel: int) -> float:
+        relation, side = rel % self.graph.num_relations, rel // self.graph.num_relations
+        if self._listed[0] != (state := (*self._version_of_weights, self.bonus.scale._version)):
+            self._listed = state, {}
+        if relation not in (listed := self._listed[1]):
+            listed[relation] = {replace(r, measures=None): x for r, x in self.learned(relation)}
+        tally, own = proof.tally, listed[relation].get(proof.rule)
+        if tally is None or own is None or tally.passage != self.options.passage:
+            return math.nan
+        weight = own[("for tails", "for heads")[side]]
+        return tally._replace(weight=weight, bonus=own["bonus"] * (tally.bonus != 0)).points
 
     @property
     def inductive(self) -> bool:
@@ -174,7 +199,7 @@ class AdditiveStudent(LinkPredictor):
         if relation is not None:
             kept &= self.rules.head % size == relation
         weight = torch.where(self.rules.head[:, None] < size, weight, weight.flip(1))
-        figures = torch.column_stack([self.lead.bonuses(), weight])[kept].tolist()
+        figures = torch.column_stack([self.bonus.bonuses(), weight])[kept].tolist()
         rules = self.rules.select(kept).named(self.graph)
         names = "bonus", "for tails", "for heads"
         return [
@@ -182,20 +207,22 @@ class AdditiveStudent(LinkPredictor):
         ]
 
     def training_queries(self) -> Queries:
-        queries, facts = super().training_queries(), self._facts
-        if facts is None:
-            return queries
-        return queries.select(torch.cat([facts, facts + self.graph.num_edges]))
+        """Those of a relation that has no rule would teach nothing, and crowd out the others."""
+        queries, facts, size = super().training_queries(), self._facts, self.graph.num_relations
+        if facts is not None:
+            queries = queries.select(torch.cat([facts, facts + self.graph.num_edges]))
+        has_rules = (self.rules.head % size).bincount(minlength=size) > 0
+        return queries.select(has_rules[queries.rel % size])
 
     def queries_in_a_pass(self) -> int:
         return self.counter.queries_at_once(self.options.batch_size)
 
     def loss(self, batch: Queries) -> Tensor:
-        """The cross-entropy over all new answers, where one that no rule reaches scores 0."""
+        """The cross-entropy over all related entities, where one that no rule reaches scores 0."""
         counts, size = self.counter(batch.head, batch.rel, batch.hide), len(batch.head)
         query, rel = counts.query, batch.rel[counts.query]
         scores = weighted_totals(counts, self.shared, self.by_side, self.pace)
-        scores = scores + self.lead(counts)[1][:, None]
+        scores = scores + self.bonus(counts)[1][:, None]
         scores = scores + self.context(self.index, query, counts.entity, batch.rel, batch.hide)
         target = (counts.entity == batch.tail[query]).float()
         if share := self.options.teacher_share:
@@ -210,14 +237,14 @@ class AdditiveStudent(LinkPredictor):
             query, scores, target = take(
                 self.types.allows(rel, counts.entity).nonzero()[:, 0], query, scores, target
             )
-        unreached = self.graph.num_entities + 1 - query.bincount(minlength=size)
+        unreached = (self._candidates[batch.rel] - query.bincount(minlength=size)).clamp(min=0) + 1
         total = _log_sum_exp(scores, query, unreached).sum()
         return (total - (scores * target[:, None]).sum()) / size
 
     def optimizer(self) -> torch.optim.Optimizer:
         options, queries = self.options, max(len(self.training_queries().head), 1)
         return ShrinkingAdagrad(
-            [self.shared, self.by_side, self.lead.scale, self.context.scaled],
+            [self.shared, self.by_side, self.bonus.scale, self.context.scaled],
             lr=options.learning_rate,
             start=_CAUTION / min(options.batch_size, queries) ** 2,
             penalty=options.sparsity / queries,
@@ -262,7 +289,7 @@ class AdditiveStudent(LinkPredictor):
             asked = Queries(head[rows], rel[rows], tail[rows], hidden)
             weight = self._inference_table()[:, 0]
             found = read_proofs(
-                *(self.graph, self.rules, self.counter, weight, self.lead, counts, proved),
+                *(self.graph, self.rules, self.counter, weight, self.bonus, counts, proved),
                 asked=asked,
                 query=query[rows] - chunk.start,
                 top=top,
@@ -275,16 +302,16 @@ class AdditiveStudent(LinkPredictor):
     def pruned(self) -> Self:
         """The trained student without the rules that weigh next to nothing."""
         sides = self.rules.sides & (self._weights().abs().amax(dim=2) >= _LEAST_WEIGHT)
-        sides |= self.rules.sides & (self.lead.bonuses()[:, None] >= _LEAST_BONUS)
+        sides |= self.rules.sides & (self.bonus.bonuses()[:, None] >= _LEAST_BONUS)
         kept = sides.any(dim=1)
         rules, settings = self.rules._replace(sides=sides).select(kept), self.options.model_dump()
         twin = self.create(self.graph, rules, self.teacher, facts=self._facts, **settings)
         twin.shared.data, twin.by_side.data = self.shared.data[kept], self.by_side.data[kept]
-        twin.lead.scale.data, twin.context = self.lead.scale.data, self.context
+        twin.bonus.scale.data, twin.context = self.bonus.scale.data, self.context
         return twin
 
     def with_evidence(self, graph: KnowledgeGraph) -> Self:
-        twin, plan = super().with_evidence(graph), self.counter.plan
+        twin, tree = super().with_evidence(graph), self.counter.tree
         if graph.entity_names != self.graph.entity_names:
             ids = graph.entity_ids()
             renumber = graph.edge_index.new_tensor([ids.get(n, -1) for n in self._trained_names])
@@ -293,22 +320,32 @@ class AdditiveStudent(LinkPredictor):
             twin.among_strangers = 2 * shared < min(graph.num_entities, len(renumber))
             if twin.among_strangers:
                 twin.rules = twin.rules.renumbered(torch.full_like(renumber, FREE))
-            plan = Plan.from_bank(twin.rules, graph.num_entities, graph.num_relations)
-        twin._index_evidence(plan)
+            tree = twin.rules.prefix_tree(graph.num_relations)
+        twin._index_evidence(tree)
         return twin
 
-    def _index_evidence(self, plan: Plan) -> None:
+    @cached_property
+    def _candidates(self) -> Tensor:
+        """`[2R]`: how many entities have anything to do with each relation."""
+        return related(self.index).entities.repeat(2)
+
+    def _index_evidence(self, tree: PrefixTree) -> None:
         self.index, self.types = FactIndex.from_graph(self.graph), TypeFilter(self.graph)
-        self.counter = Counter(self.index, plan, self.options.passage or 1, self.options.limit)
+        vars(self).pop("_candidates", None)
+        self._listed: tuple[object, dict[int, dict[Rule | None, dict[str, float]]]] = None, {}
+        self.counter = Counter(self.index, tree, self.options.passage or 1, self.options.limit)
 
     def _weights(self) -> Tensor:
         """`[rules, sides, 2]`: the weights with constants, and those without."""
         return combined(self.shared, self.by_side, self.pace)
 
+    @property
+    def _version_of_weights(self) -> tuple[object, ...]:
+        return self.shared._version, self.by_side._version, self.among_strangers, self.device
+
     def _inference_table(self) -> Tensor:
         """`[uses, 2]`: the weight, and whether it is positive; kept until a weight changes."""
-        state = self.shared._version, self.by_side._version, self.among_strangers, self.device
-        if self._table[0] != state:
+        if self._table[0] != (state := self._version_of_weights):
             weight = self._weights()[..., int(self.among_strangers)].detach().flatten().double()
             self._table = state, torch.stack([weight, weight > 0], dim=1)
         return self._table[1]
@@ -323,12 +360,31 @@ class AdditiveStudent(LinkPredictor):
             hidden = None if hide is None else hide[rows]
             counts = self.counter(head[rows], rel[rows], hidden)
             score, in_favour = counts.totals(self._inference_table()).unbind(1)
-            score = score + self.lead(counts)[1]
+            score = score + self.bonus(counts)[1]
             proved = (in_favour > 0) | (score > 0)
             if self.types.active:
                 proved &= self.types.allows(rel[rows][counts.query], counts.entity)
             context = self.context(self.index, counts.query, counts.entity, rel[rows], hidden)
             yield rows, counts, score + context[:, int(self.among_strangers)], proved
+
+
+def _countable(rules: list[Rule], graph: KnowledgeGraph) -> RuleBank:
+    """The table of the given `rules`. A warning counts those that it changes, or leaves out."""
+    table, others = RuleBank.from_rules(rules, graph)
+    stricter, left_out = RuleBank.from_rules([replace(r, distinct=True) for r in others], graph)
+    if changed := len(others) - len(left_out):
+        logger.warning(
+            "%d of the rules are counted with distinct variables, as chains are", changed
+        )
+    if left_out:
+        logger.warning(
+            "left out %d of %d rules, whose bodies are no path of up to %d atoms from a variable "
+            "of the head, such as %s A g-rcbm takes any rule",
+            *(len(left_out), len(rules), MAX_CHAIN, left_out[0]),
+        )
+    if table.size + stricter.size == 0:
+        raise InputError(f"the additive student can count none of the {len(rules)} rules")
+    return RuleBank.join([table, stricter])
 
 
 def _log_sum_exp(scores: Tensor, row: Tensor, zeros: Tensor) -> Tensor:

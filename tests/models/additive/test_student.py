@@ -41,7 +41,7 @@ def asked(family):
 
 def test_it_learns(model, family):
     assert Evaluator(family).evaluate(model).mrr > 0.7
-    assert model.weight.min() < 0 < model.lead.bonuses().max()
+    assert model.weight.min() < 0 < model.bonus.bonuses().max()
 
 
 def test_the_proofs_add_up_to_the_score_and_come_in_order(model, asked):
@@ -105,7 +105,7 @@ def test_a_teacher_can_take_the_place_of_the_facts(family, model):
     pupil.load_state_dict(model.state_dict())
     with pytest.raises(InputError, match="needs a teacher"):
         pupil.loss(batch)
-    pupil.teacher = SimpleNamespace(probability=lambda head, rel, tail: (tail == batch.tail) / 2)
+    pupil.teacher = SimpleNamespace(probability=lambda _, rel, tail, hide: (tail == batch.tail) / 2)
     assert pupil.loss(wrong).item() == pytest.approx(model.loss(batch).item(), rel=1e-4)
     assert model.loss(wrong) > model.loss(batch)
 

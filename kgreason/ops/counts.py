@@ -5,11 +5,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 
-from kgreason.data import Floats, Ints
-from kgreason.ops import segment_sum
+from kgreason.ops.compiler import compiled
+from kgreason.ops.ragged import segment_sum
+from kgreason.ops.walks import Floats, Ints
 
 
 class Counts(NamedTuple):
@@ -72,7 +72,7 @@ class _Totals(torch.autograd.Function):
         return torch.from_numpy(_product(use, answer, evidence, table, ctx.uses)), None
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _product(row: Ints, column: Ints, value: Floats, table: Floats, rows: int) -> Floats:
     """A sparse matrix, given by its entries, times `table` `[columns, 2]`."""
     result = np.zeros((rows, 2), table.dtype)
@@ -83,7 +83,7 @@ def _product(row: Ints, column: Ints, value: Floats, table: Floats, rows: int) -
     return result
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _raise_to(best: Ints, row: Ints, column: Ints, rank: Ints) -> None:
     for i in range(len(row)):
         best[np.uint32(row[i])] = max(best[np.uint32(row[i])], rank[np.uint32(column[i])])

@@ -4,15 +4,15 @@ import torch
 from torch import Tensor
 
 from kgreason.data import FREE, RuleBank
-from kgreason.grounding.counting import Counts
+from kgreason.ops.counts import Counts
 
-# Of two chains that hold about equally often, the shorter one leads.
+# Of two chains that hold about equally often, the shorter one gets the bonus.
 _TRUST_IN_AN_ATOM = 0.9
 # One number serves all rules, so it has much further to go than a weight.
 _PACE = 30
 
 
-class Lead(torch.nn.Module):
+class Bonus(torch.nn.Module):
     """Gives `scale · reliability²` points to one chain of each answer.
 
     A sum spreads the credit thinly over sure rules that fire together, and then a weak rule that
@@ -37,10 +37,10 @@ class Lead(torch.nn.Module):
         self.scale = torch.nn.Parameter(size.new_zeros(()))
 
     def forward(self, counts: Counts) -> tuple[Tensor, Tensor]:
-        """The rank of each answer's leader, and its bonus; both are `[answers]`."""
+        """The rank of each answer's most reliable chain, and its bonus; both are `[answers]`."""
         rank = counts.highest(self.rank)
         return rank, _PACE * self.scale.clamp(min=0) * self.size.index_select(0, rank)
 
     def bonuses(self) -> Tensor:
-        """`[rules]`: what each rule earns where it leads."""
+        """`[rules]`: what each rule earns where it is the most reliable."""
         return _PACE * self.scale.detach().clamp(min=0) * self.size.index_select(0, self.rank[::2])

@@ -1,15 +1,15 @@
 """Finds the chains of relations that link pairs of entities, by meeting in the middle."""
 
 import numpy as np
-from numba import njit
 
-from kgreason.data import Adjacency, Ints
+from kgreason.ops.compiler import compiled
+from kgreason.ops.walks import Adjacency, Ints
 
 _MOST_WALKS_BACK = 200_000
 _MOST_CHAINS_OF_A_PAIR = 20_000
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def chains_between(graph: Adjacency, pairs: Ints) -> Ints:
     """Each pair's distinct chains over distinct entities, all in one array.
 
@@ -39,7 +39,7 @@ def chains_between(graph: Adjacency, pairs: Ints) -> Ints:
     return chains
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _walk_back(
     graph: Adjacency, edges: Ints, head: int, tail: int, length: int, back: Ints, latest: Ints
 ) -> int:
@@ -48,7 +48,7 @@ def _walk_back(
     A row of `back` has the walk's start, its middle or −1, its chain, and the previous row with
     that start. `latest` has each start's last row.
     """
-    _, _, run_rel, target, run_of, _, _, relations = graph
+    (run_rel, target, run_of), relations = graph[2:5], graph.num_relations
     count, short, walk = 0, 0, -1
     while walk < short:
         here, middle = (tail, -1) if walk < 0 else (back[walk, 0], back[walk, 0])
@@ -66,7 +66,7 @@ def _walk_back(
     return count
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _meet(
     graph: Adjacency,
     edges: Ints,
@@ -82,7 +82,7 @@ def _meet(
 
     Each length is met in one way: 1 + 1 edges, 2 + 1, 2 + 2 or 3 + 2.
     """
-    _, _, run_rel, target, run_of, _, _, relations = graph
+    (run_rel, target, run_of), relations = graph[2:5], graph.num_relations
     base, deepest = 2 * relations + 1, (length + 1) // 2
     visited, cursor, prefix = (
         np.full(3, head),

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 
-from kgreason.data import Floats, Ints
-from kgreason.grounding.counting import Counts
+from kgreason.ops.compiler import compiled
+from kgreason.ops.counts import Counts
+from kgreason.ops.walks import Floats, Ints
 
 
 def combined(shared: Tensor, by_side: Tensor, pace: Tensor) -> Tensor:
@@ -48,7 +48,7 @@ class _Combined(torch.autograd.Function):
         )
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _compact(use: Ints, num_rules: int) -> tuple[Ints, Ints]:
     """The ascending numbers of the rules in `use` `[m]`, and `use` in terms of those."""
     place, renumbered = np.zeros(num_rules, np.int32), np.empty_like(use)
@@ -62,7 +62,7 @@ def _compact(use: Ints, num_rules: int) -> tuple[Ints, Ints]:
     return rules, renumbered
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _combine(shared: Floats, by_side: Floats, pace: Floats, rules: Ints) -> Floats:
     weights = np.empty((len(rules), 2, 2), shared.dtype)
     for i, rule in enumerate(rules):
@@ -74,7 +74,7 @@ def _combine(shared: Floats, by_side: Floats, pace: Floats, rules: Ints) -> Floa
     return weights
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _separate(gradient: Floats, pace: Floats, rules: Ints) -> tuple[Floats, Floats]:
     shared, by_side = np.empty((len(rules), 1, 2), gradient.dtype), np.empty_like(gradient)
     for i, rule in enumerate(rules):

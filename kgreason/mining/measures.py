@@ -1,0 +1,168 @@
+"""How often rules hold: AMIE's measures, counted exactly or from a sample of the entities."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgreason.data import FREE, OTHER, FactIndex, KnowledgeGraph, RuleBank, reversed_chains
+from kgreason.data.mirrors import find_mirrors, mirror_groups
+from kgreason.logic import Measures, Rule
+from kgreason.ops import in_threads, take
+from kgreason.ops.measuring import count_pairs
+from kgreason.ops.walks import walks_for
+from kgreason.utils import processes
+
+# Counted as wrong predictions of every rule, so that a few lucky hits do not make a perfect one.
+DOUBT = 5
+BUDGET = 20_000_000
+# From one entity, no start of a body may take more than this share of the budget.
+_SHARES, _LEAST_LIMIT = 100, 1000
+_UNSUPPORTED = 0.001
+
+
+class Pairs(NamedTuple):
+    """What a sample of the entities says about each rule. All fields are `[rules]`.
+
+    Attributes:
+        support, body: the pairs for which the body and the head hold, and the body.
+        judged: those of `body` whose entity on the more functional side has the head's relation.
+        scale: all entities that have the body's first relation, over those in the sample.
+        sampled: whether anything was left out.
+        facts: the facts of the head's relation.
+    """
+
+    support: Tensor
+    body: Tensor
+    judged: Tensor
+    scale: Tensor
+    sampled: Tensor
+    facts: Tensor
+
+    @property
+    def weight(self) -> Tensor:
+        return self.support.double() / (self.body + DOUBT)
+
+    @property
+    def all_support(self) -> Tensor:
+        return (self.support * self.scale).round().long().minimum(self.facts)
+
+    def confidence(self, support: Tensor) -> Tensor:
+        """The share `[rules]` of each rule's conclusions that are facts, given its `support`."""
+        # A sample may miss the few entities that a rule is wrong about, so it gets one more.
+        wrong = (self.body - self.support + 1) * self.scale.float() - 1
+        return support / (support + wrong + DOUBT)
+
+    def measures(self) -> list[Measures]:
+        coverage = self.all_support.double() / self.facts.clamp(min=1)
+        shares = (self.support.double() / size.clamp(min=1) for size in (self.body, self.judged))
+        columns = self.all_support, coverage, *shares, self.sampled
+        return list(map(Measures, *(column.tolist() for column in columns)))
+
+    def select(self, rows: Tensor) -> "Pairs":
+        return Pairs(*take(rows, *self))
+
+
+def count(
+    index: FactIndex, rules: RuleBank, budget: int = BUDGET, seed: int = 0, *, shared: bool = True
+) -> Pairs:
+    """Walks each body from the entities that have its first relation. It runs on the CPU.
+
+    Args:
+        budget: the most steps from the entities of one first relation, so that a rare one is
+            counted exactly whatever else the graph has.
+        shared: the processes share the work, so all have to make this call.
+    """
+    graph, sources, size = index.adjacency, index.sources, index.num_relations
+    rules, starts = (
+        rules.to(torch.device("cpu")),
+        torch.tensor(list(map(len, sources)), device="cpu"),
+    )
+    # As in AMIE, the more functional end speaks for a chain.
+    side = (rules.answer == FREE) & (starts[rules.head] < starts[index.inverse(rules.head)])
+    first = torch.where(side, reversed_chains(rules.body, size)[:, 0], rules.body[:, 0])
+    # A fact is no evidence for itself.
+    is_own = (rules.answer >= 0) & (rules.end == FREE) & (first == rules.head)
+    tree = rules._replace(
+        sides=torch.stack([~side, side], dim=1), end=rules.end.masked_fill(is_own, OTHER)
+    ).prefix_tree(size, first[:, None].expand(-1, 2))
+    rule, totals = tree.use // 2, np.zeros((rules.size, 3), np.int64)
+    head, limit = (
+        (rules.head + side * size).int().numpy()[rule],
+        max(budget // _SHARES, _LEAST_LIMIT),
+    )
+
+    def walk(rel: int, larger: bool = False) -> tuple[int, bool]:
+        walks = walks_for(graph, larger=larger, limit=limit, insist=True)
+        order = np.roll(sources[rel], seed * 1_000_003) if seed else sources[rel]
+        done = count_pairs(graph, tree, walks, rel, order, budget, head, totals)
+        if not walks.state["overflow"][0]:
+            return done, walks.state["sampled"][0] or done < len(order)
+        totals[first.numpy()[rule] == rel] = 0
+        return walk(rel, larger=True)
+
+    rels, extent = first.unique().tolist(), np.zeros((2 * size, 2), np.int64)
+    rels = processes.own_share(rels) if shared else rels
+    for rel, result in zip(rels, in_threads(walk, rels), strict=True):
+        extent[rel] = result
+    table = torch.from_numpy(np.column_stack([totals[rule.argsort()], extent[first.numpy()]]))
+    *counts, done, sampled = (
+        (processes.summed(table.to(index.keys.device)) if shared else table).cpu().T
+    )
+    scale, facts = starts[first].clamp(min=1) / done.clamp(min=1).double(), index.sizes
+    return Pairs(*counts, scale, sampled > 0, facts[rules.head % size])
+
+
+def chain_measures(
+    index: FactIndex, head: Tensor, body: Tensor, budget: int = 50_000
+) -> list[Measures]:
+    """The measures of the chains `head` `[n]` :- `body` `[n, k]`, with little work for each.
+
+    Relations are directed, and `body` is padded with −1; `k` is at most 8.
+    """
+    size, free = index.num_relations, torch.full_like(head, FREE)
+    body = torch.where(head[:, None] < size, body, reversed_chains(body, size))
+    rules = RuleBank.on_all_sides(head % size, body, free, free, free, free)
+    return count(index, rules, budget, shared=False).measures()
+
+
+def measured(rules: RuleBank, graph: KnowledgeGraph, seed: int = 0) -> RuleBank:
+    """`rules`, with the support and the confidence that they have in the evidence of `graph`."""
+    pairs = _count_given(rules, graph, seed)
+    support = pairs.all_support
+    return rules._replace(support=support, confidence=pairs.confidence(support)).to(graph.device)
+
+
+def reweighed(rules: Sequence[Rule], graph: KnowledgeGraph) -> list[Rule]:
+    """`rules`, where those with a miner's weight have the figures of the evidence of `graph`."""
+    table, fits = RuleBank.encode(rules, graph)
+    pairs = _count_given(table, graph, seed=0)
+    figures = zip(pairs.weight.tolist(), pairs.measures(), strict=True)
+    found = [next(figures) if own else (0, None) for own in fits]
+    return [
+        rule
+        if rule.weight is None or not (own or rule.distinct)
+        else replace(rule, weight=weight or _UNSUPPORTED, measures=own)
+        for rule, (weight, own) in zip(rules, found, strict=True)
+    ]
+
+
+def from_mirror(rules: RuleBank, graph: KnowledgeGraph) -> Tensor:
+    """`[rules]`: which would prove a fact from its own mirror, which is held out with it."""
+    if len(graph.valid_triples) == 0:
+        return torch.zeros_like(rules.sides[:, 0])
+    mirrors, group, size = find_mirrors(graph.triples), mirror_groups(graph), graph.num_relations
+    apart = mirrors.kind[group[mirrors.fact] != group[mirrors.mirror]]
+    own, other = mirrors.relations[apart.bincount(minlength=len(mirrors.relations)) == 0].T
+    tied = torch.cat([own * 2 * size + other + size, (own + size) * 2 * size + other])
+    same_pair = (rules.body[:, 1] < 0) & ((rules.end < 0) | (rules.end == rules.answer))
+    return same_pair & torch.isin(rules.head * 2 * size + rules.body[:, 0], tied.to(rules.head))
+
+
+def _count_given(rules: RuleBank, graph: KnowledgeGraph, seed: int) -> Pairs:
+    rules.check(graph)
+    pairs = count(FactIndex.from_graph(graph), rules, seed=seed)
+    return pairs._replace(support=pairs.support * ~from_mirror(rules, graph).cpu())

@@ -1,0 +1,148 @@
+"""Lists the groundings of chains from facts alone, on a CPU. `grounding.search` is the tensor form,
+and runs every other rule too."""
+
+import threading
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgreason.ops.compiler import compiled
+from kgreason.ops.prefix_tree import PrefixTree
+from kgreason.ops.threads import in_threads
+from kgreason.ops.walks import (
+    EDGE,
+    PARENT,
+    Adjacency,
+    Ints,
+    Walks,
+    advance,
+    begin,
+    roots_of,
+    set_hidden,
+    walks_for,
+)
+
+_MOST_ROWS = 2**23
+_own = threading.local()
+
+
+class Matches(NamedTuple):
+    """`m` answers that are no facts, and the `n` groundings that prove them.
+
+    Attributes:
+        goal, entity: `[m]`, sorted.
+        rule, answer: `[n]`; `answer` is a row of the former.
+        body: `[n, width]`, padded with −1.
+    """
+
+    goal: Tensor
+    entity: Tensor
+    rule: Tensor
+    answer: Tensor
+    body: Tensor
+
+
+def ground_chains(
+    graph: Adjacency,
+    tree: PrefixTree,
+    tables: Sequence[Tensor],
+    parts: Sequence[Tensor],
+    budget: int,
+    rows: int,
+) -> list[tuple[int, Matches]]:
+    """For each part, how many of its first queries fit in `budget` and `rows`, and their matches.
+
+    The matches' `answer` and `body` hold only until this thread's next call.
+
+    Args:
+        tables: each use's rule `[uses]` and the step of each of its atoms `[uses, width]`; whether
+            a relation takes a type `[2R, types]`, and each entity's type `[entities]`.
+        parts: one for each thread to use, `[batch, 2 + k]` as `FactIndex.query_rows` gives them.
+    """
+    arrays, rows = tuple(table.numpy() for table in tables), min(rows, _MOST_ROWS)
+    shapes = (4, rows), (rows, tables[1].size(1))
+    # Kept between calls, since fresh memory is slow to touch. Untouched rows take none.
+    kept = vars(_own).setdefault("outputs", {})
+    for number in range(len(parts)):
+        if number not in kept or tuple(array.shape for array in kept[number]) != shapes:
+            kept[number] = [np.empty(shape, np.int64) for shape in shapes]
+
+    def match(number: int) -> tuple[int, Matches]:
+        walks, (columns, body) = walks_for(graph, limit=budget, keep=True), kept[number]
+        done, answers, size = _ground(
+            graph, tree, walks, *arrays, parts[number].numpy(), columns, body
+        )
+        goal, entity, rule, answer = columns
+        # These three become part of the network.
+        own = goal[:answers].copy(), entity[:answers].copy(), rule[:size].copy()
+        return done, Matches._make(map(torch.from_numpy, (*own, answer[:size], body[:size])))
+
+    return list(in_threads(match, range(len(parts))))
+
+
+@compiled()
+def _ground(
+    graph: Adjacency,
+    tree: PrefixTree,
+    walks: Walks,
+    rule_of: Ints,
+    step_of: Ints,
+    allowed: Ints,
+    kind: Ints,
+    queries: Ints,
+    columns: Ints,
+    body: Ints,
+) -> tuple[int, int, int]:
+    """Fills `columns` and `body` with `Matches`; returns the queries, answers and rows done."""
+    goal, entity, rule, answer = columns[0], columns[1], columns[2], columns[3]
+    state, slot, rows, fact = walks.state[0], walks.slot, walks.rows, graph.fact
+    first_use, uses, facts, answers, size = tree.first_use, tree.use, walks.fired, 0, 0
+    for query in range(len(queries)):
+        head, asked, first_answer, first_row = queries[query, 0], queries[query, 1], answers, size
+        well_typed = allowed[(asked + graph.num_relations) % len(allowed), kind[head]]
+        set_hidden(graph, walks, queries[query], True)
+        state.work[:], state.joins[:] = 0, 0
+        for root in roots_of(tree, asked):
+            begin(tree, walks, root, head)
+            while advance(graph, tree, walks):
+                first, last, length = (
+                    first_use[state.node],
+                    first_use[state.node + 1],
+                    state.depth + 1,
+                )
+                if (
+                    size + (last - first) * state.kept > len(rule)
+                    or state.work[length - 1] > state.limit
+                ):
+                    state.overflow = True
+                for at in range(first, first if state.overflow or not well_typed else last):
+                    for walk in range(state.kept):
+                        to, earlier = rows[length, walk, 0], walk
+                        if slot[to] < 0 or not allowed[asked, kind[to]]:
+                            continue
+                        if slot[to] == 0:
+                            slot[to], entity[answers] = 1, to
+                            answers += 1
+                        for step in range(length, 0, -1):
+                            facts[step - 1] = fact[rows[step, earlier, EDGE]]
+                            earlier = rows[step, earlier, PARENT]
+                        for atom in range(body.shape[1]):
+                            step = step_of[uses[at], atom]
+                            body[size, atom] = facts[step] if step >= 0 else -1
+                        rule[size], answer[size] = rule_of[uses[at]], to
+                        size += 1
+        entity[first_answer:answers].sort()
+        for number in range(first_answer, answers):
+            goal[number], slot[entity[number]] = query, number
+        for row in range(first_row, size):
+            answer[row] = slot[answer[row]]
+        for number in range(first_answer, answers):
+            slot[entity[number]] = 0
+        set_hidden(graph, walks, queries[query], False)
+        crowded = state.sampled or state.skipped or state.overflow
+        if crowded or max(state.work.max(), state.joins.max()) > state.limit:
+            return query, first_answer, first_row
+    return len(queries), answers, size
