@@ -169,7 +169,7 @@ def _candidates(chosen: Model | None, settings: Settings, given: list[str]) -> l
 
 
 def _first_to_take(rules: list[Rule] | None, models: list[Model], graph: KnowledgeGraph) -> Model:
-    if rules is None:
+    if rules is None or len(models) == 1:
         return models[0]
     objection = None
     for model in (model for model in models if "rules" in model.cls.takes):

@@ -173,8 +173,8 @@ def test_the_default_is_additive_unless_rules_or_settings_need_a_network(
     for_networks = {name: quick[name] for name in ("student", "mining")}
     for arguments in ({"rules": tmp_path / "own.pl", "config": quick}, {"config": for_networks}):
         assert kgreason.fit(family, teacher=reasoner, **arguments).name == "g-rcbm"
-    with pytest.raises(InputError, match="cannot count 1 of the rules, such as aunt"):
-        kgreason.fit(family, model="additive", rules=tmp_path / "own.pl")
+    named = kgreason.fit(family, model="additive", teacher="none", rules=tmp_path / "own.pl")
+    assert [rule.distinct for rule, _ in named.rules()] == [True]
 
 
 def test_only_the_additive_student_does_without_a_teacher(family, quick, reasoner, tmp_path):
