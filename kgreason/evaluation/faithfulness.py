@@ -1,21 +1,20 @@
 """Whether a model's proofs are the real reasons for its answers."""
 
 from dataclasses import asdict, dataclass
-from itertools import accumulate
 from statistics import fmean, median
 
 import torch
 from torch import Tensor
 
+from kgreason import memory
 from kgreason.data import KnowledgeGraph, Queries, validation_sample
 from kgreason.errors import InputError
 from kgreason.evaluation.interventions import Interventions
 from kgreason.evaluation.path_scorers import HeldOutPrecision, PathScorer
 from kgreason.evaluation.replay import Replay
-from kgreason.logic import Proof
 from kgreason.models import LinkPredictor
-from kgreason.models.students import Student
 from kgreason.ops import distinct_rows
+from kgreason.ops.ranks import score_of
 
 FAITHFULNESS_FACTS = 200
 PROOFS_SHOWN = 3
@@ -34,10 +33,12 @@ class Faithfulness:
         gates_alone: the MRR if every rule's body is taken as true.
         renamed: the MRR after every entity gets another's id and a new name.
         valid: the share of the shown proofs that hold in the graph.
-        replayed: the share whose score follows from the facts and the rules' weights alone.
+        replayed: the share of the proved answers whose whole score follows from their proofs and
+            the rules' weights alone.
         precision: the mean held-out precision of the rules of the first proofs.
         planted: the share of the first proofs of top-ranked answers that follow the true rules.
-        size: the median number of proofs that make up 90% of the points for an answer.
+        size: the median number of proofs that make up 90% of the points for an answer, if the
+            proofs account for the scores of most answers.
     """
 
     queries: int
@@ -73,52 +74,48 @@ def faithfulness(
         planted: knows the graph's true rules.
     """
     if not model.gives_proofs:
-        raise InputError("an embedding model has no proofs to check")
+        raise InputError("this model has no proofs to check")
     known = distinct_rows(torch.cat([graph.valid_triples, graph.test_triples, triples]))
     triples = validation_sample(triples[graph.can_score(triples)], max(sample, 0))
     graph = graph.replace(valid_triples=known[:0], test_triples=known)
-    trial = Interventions(model, graph, triples)
-    was_training, ranks = model.training, trial.evaluator.ranks(model)
+    altered = Interventions(model, graph, triples)
+    was_training, ranks = model.training, altered.evaluator.ranks(model)
 
     head, rel, tail, _ = Queries.from_triples(triples, graph.num_relations)
     shown = model.eval().explain(head, rel, tail, top=PROOFS_SHOWN)
     every, replay = [proof for proofs in shown for proof in proofs], Replay(model)
     precision = HeldOutPrecision(graph)
-    own = trial.facts_of(shown)
-    random = trial.random_like(own)
+    own = altered.facts_of(shown)
+    random = altered.random_like(own)
     right = [p[0] for p, rank in zip(shown, ranks.tolist(), strict=True) if p and rank == 1]
-    if _adds_up(model, every):
-        sizes = [_size(p) for p in model.explain(head, rel, tail, top=_EVERY_PROOF) if p]
-    else:
-        sizes = [1] * bool(every)
+    whole = model.explain(head, rel, tail, top=_EVERY_PROOF) if model.sums_proofs else shown
+    rows = zip(whole, rel.tolist(), _scores(model, head, rel, tail).tolist(), strict=True)
+    answers = [answer for answer in rows if answer[0]]
+    sizes = [size for proofs, _, score in answers if (size := replay.size(proofs, score))]
     result = Faithfulness(
         queries=len(ranks),
         mrr=float(ranks.reciprocal().mean()),
-        deleted=trial.without(own),
-        deleted_random=trial.without(random),
-        kept=trial.with_only(own),
-        kept_random=trial.with_only(random),
-        gates_alone=trial.gates_alone(),
-        renamed=trial.renamed(),
+        deleted=altered.without(own),
+        deleted_random=altered.without(random),
+        kept=altered.with_only(own),
+        kept_random=altered.with_only(random),
+        gates_alone=altered.gates_alone(),
+        renamed=altered.renamed(),
         valid=_mean([replay.holds(proof) for proof in every]),
-        replayed=_mean([replay.scores_alike(proof) for proof in every]),
+        replayed=_mean([replay.reproduces(p, r, score, PROOFS_SHOWN) for p, r, score in answers]),
         precision=_mean([precision(proofs[0]) for proofs in shown if proofs]),
         planted=None if planted is None else _mean([planted(proof) for proof in right]),
-        size=median(sizes) if sizes else None,
+        size=median(sizes) if 2 * len(sizes) > len(answers) else None,
     )
     model.train(was_training)
     return result
 
 
-def _adds_up(model: LinkPredictor, proofs: list[Proof]) -> bool:
-    """If not, an answer's best proof has its whole score."""
-    summing = isinstance(model, Student) and model.options.aggregation == "sum"
-    return summing or any(proof.tally is not None for proof in proofs)
-
-
-def _size(proofs: list[Proof]) -> int:
-    totals = list(accumulate(max(proof.score, 0) for proof in proofs))
-    return 1 + sum(total < 0.9 * totals[-1] for total in totals)
+def _scores(model: LinkPredictor, head: Tensor, rel: Tensor, tail: Tensor) -> Tensor:
+    """The score `[n]` by which each answer is ranked; all arguments are `[n]`."""
+    size = memory.queries_at_once(model.graph.num_entities)
+    batches = zip(head.split(size), rel.split(size), tail.split(size), strict=True)
+    return torch.cat([score_of(model.predict(h, r), t) for h, r, t in batches])
 
 
 def _mean(values: list[float]) -> float | None:

@@ -1,67 +1,58 @@
-"""Checks proofs with none of a model's code: only its facts and the weights that it lists."""
+"""Whether the proofs of an answer hold, and account for the score by which it is ranked."""
 
 import math
-from collections.abc import Callable
+from bisect import bisect_left
 
-from kgreason.logic import FactSet, InvalidProof, Proof, Rule, check_proof
+from kgreason.logic import FactSet, InvalidProof, Proof, check_proof
 from kgreason.models import LinkPredictor
-from kgreason.models.additive import AdditiveStudent
-from kgreason.models.students import Student
-from kgreason.nn import GatedConv
 
-_TNORMS: dict[str, Callable[[list[float]], float]] = {
-    "godel": min,
-    "product": math.prod,
-    "lukasiewicz": lambda truths: max(sum(truths) - len(truths) + 1, 0),
-}
+# Just above the thousandth of a score by which a student breaks ties.
+_TOLERANCE = 1.1e-3
 
 
 class Replay:
-    """Replays proofs against the evidence of `model`."""
+    """Checks proofs against the evidence of `model`, in plain Python."""
 
     def __init__(self, model: LinkPredictor) -> None:
         facts = model.graph.named(model.graph.triples)
-        self.facts, self.counted = set(facts), FactSet(facts)
-        self.model = model
-        self.listed: dict[str, dict[Rule, dict[str, float]]] = {}
-        self.gates: dict[Rule, float] = {}
-        if isinstance(model, Student) and type(model.layer) is GatedConv:
-            self.gates = dict(zip(model.rules, model.layer.learned()["gate"].tolist(), strict=True))
-            self.tnorm = _TNORMS[model.options.tnorm]
+        self.model, self.facts, self.counted = model, set(facts), FactSet(facts)
 
     def holds(self, proof: Proof) -> bool:
         """Whether each leaf is a fact and each step follows."""
         return _passes(proof, self.facts)
 
-    def scores_alike(self, proof: Proof) -> bool:
-        """Whether the proof's score can be worked out again. One from embeddings cannot."""
-        if proof.tally is not None:
-            return self._uses_listed_weights(proof) and _passes(proof, self.counted)
-        return self.holds(proof) and _close(self._score(proof), proof.score)
+    def reproduces(self, proofs: list[Proof], rel: int, score: float, recount: int) -> bool:
+        """Whether an answer's `score` follows from its `proofs` and the model's listed weights.
 
-    def _uses_listed_weights(self, proof: Proof) -> bool:
-        model, tally = self.model, proof.tally
-        if not isinstance(model, AdditiveStudent) or tally is None or proof.rule is None:
-            return False
-        if (relation := proof.atom.relation) not in self.listed:
-            self.listed[relation] = dict(model.learned(model.graph.relation_ids()[relation]))
-        own = self.listed[relation].get(proof.rule)
-        return own is not None and (
-            tally.passage == model.options.passage
-            and any(_close(tally.weight, own[side]) for side in ("for tails", "for heads"))
-            and any(_close(tally.bonus, bonus) for bonus in (0, own["bonus"]))
+        Args:
+            rel: the relation of the query.
+            recount: so many of the first proofs are checked against the facts too.
+        """
+        return (
+            all(_close(self.model.replay(proof, rel), proof.score) for proof in proofs)
+            and all(_passes(proof, self.counted) for proof in proofs[:recount])
+            and self._account_for(proofs, score)
         )
 
-    def _score(self, proof: Proof) -> float:
-        if proof.kind == "fact":
-            return 1.0
-        if proof.rule not in self.gates:
-            return math.nan
-        return self.gates[proof.rule] * self.tnorm([self._score(c) for c in proof.children])
+    def size(self, proofs: list[Proof], score: float) -> int | None:
+        """How many of an answer's `proofs` give 90% of what all those in its favour give.
+
+        None if they do not account for its `score`.
+        """
+        if not self._account_for(proofs, score):
+            return None
+        points = sorted((max(proof.score, 0) for proof in proofs), reverse=True)
+        total = self.model.score_of_proofs
+        enough = 0.9 * total(points)
+        return 1 + bisect_left(range(len(points)), enough, key=lambda n: total(points[: n + 1]))
+
+    def _account_for(self, proofs: list[Proof], score: float) -> bool:
+        context = sum(proof.context.score for proof in proofs if proof.context)
+        return _close(self.model.score_of_proofs([p.score for p in proofs]) + context, score)
 
 
 def _close(first: float, second: float) -> bool:
-    return math.isclose(first, second, rel_tol=1e-3)
+    return math.isclose(first, second, rel_tol=_TOLERANCE)
 
 
 def _passes(proof: Proof, facts: FactSet | set) -> bool:

@@ -1,3 +1,4 @@
+import copy
 import dataclasses
 
 import pytest
@@ -10,6 +11,8 @@ from kgreason.evaluation import Evaluator, HeldOutPrecision, faithfulness
 from kgreason.evaluation.interventions import Interventions
 from kgreason.evaluation.replay import Replay
 from kgreason.logic import Atom, Proof, Rule, Tally, Variable
+from kgreason.models.students import Student
+from tests.oracles import rules_of
 
 
 @pytest.fixture(scope="module")
@@ -87,9 +90,36 @@ def test_the_precision_of_a_rule_with_constants():
     assert HeldOutPrecision(graph)(proof) == pytest.approx(2 / 3)
 
 
+def with_changed(model, method, change):
+    twin, original = copy.copy(model), getattr(model, method)
+    setattr(twin, method, lambda *arguments, **options: change(original(*arguments, **options)))
+    return twin
+
+
+@pytest.mark.parametrize("model", ["additive", "g-rcbm"])
+def test_a_score_that_the_proofs_do_not_add_up_to_has_no_replay_and_no_size(fitted, family, model):
+    inflated = with_changed(fitted(model).model, "predict", lambda scores: scores * 1.01)
+    found = faithfulness(inflated, family, family.test_triples, sample=10)
+    assert (found.valid, found.replayed, found.size) == (1, 0, None)
+
+
+def test_the_size_of_a_sum_is_counted():
+    facts = [("a", name, "b") for name in "rstu"] + [("x", "q", "y")]
+    graph = KnowledgeGraph.from_triples(facts, test=[("a", "q", "b")])
+    weights = {"r": 0.5, "s": 0.4, "t": 0.02, "u": 0.01}
+    rules = rules_of(" ".join(f"{w} :: q(X,Y) :- {name}(X,Y)." for name, w in weights.items()))
+    for aggregation, size in (("sum", 2), ("max", 1)):
+        student = Student(graph, rules, None, aggregation=aggregation)
+        found = faithfulness(student, graph, graph.test_triples)
+        assert (found.replayed, found.size) == (1, size)
+
+
 @pytest.mark.parametrize("change", [{"weight": 9.0}, {"bonus": 50.0}])
-def test_points_from_made_up_weights_are_not_replayed(reasoner, family, change):
-    proof = reasoner.model.explain(*family.test_triples.T.contiguous())[1][0]
-    tally, replay = proof.tally._replace(**change), Replay(reasoner.model)
-    assert replay.scores_alike(proof)
-    assert not replay.scores_alike(dataclasses.replace(proof, tally=tally, score=tally.points))
+def test_points_from_made_up_weights_are_not_replayed(fitted, family, change):
+    model, (head, rel, tail) = fitted("additive").model, family.test_triples.T.contiguous()
+    proof = dataclasses.replace(model.explain(head, rel, tail)[1][0], context=None)
+    forged = dataclasses.replace(
+        proof, tally=(tally := proof.tally._replace(**change)), score=tally.points
+    )
+    found = [Replay(model).reproduces([p], int(rel[1]), p.score, 1) for p in (proof, forged)]
+    assert found == [True, False]
