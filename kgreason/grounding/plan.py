@@ -116,8 +116,9 @@ def plan_rule(
         steps.append(Step(rel, source, operand.get(target, FREE), rule.distinct and is_new))
         operand.setdefault(target, len(steps))
 
-    while pending := [i for i in range(len(rule.body)) if i not in step_of_atom]:
-        position = max(pending, key=urgency)
+    pending = list(range(len(rule.body)))
+    while pending:
+        pending.remove(position := max(pending, key=urgency) if pending[1:] else pending[0])
         head, relation, tail = rule.body[position]
         if head not in operand and tail not in operand:
             add_step(SCAN, 0, head)

@@ -75,8 +75,8 @@ class PlanTrie(torch.nn.Module):
         are_chains = self.height <= MAX_DEPTH and all(plan.is_chain for plan in plans)
         self.chains = tree._replace(rel=rel.int().cpu().numpy()) if are_chains else None
         step_of_atom = padded([*(plan.step_of_atom for plan in plans), range(self.width)])[:-1]
-        slots = range(self.height + 1)
-        is_variable = [[slot in plan.variable_slots for slot in slots] for plan in plans]
+        slots = torch.arange(self.height + 1, device=graph.device)[:, None]
+        is_variable = (padded([plan.variable_slots for plan in plans])[:, None] == slots).any(dim=2)
         for name, tensor in {
             **{name: getattr(tensors, name) for name in ("key", "first_child", "first_use", "use")},
             **{"rel": rel, "source": source, "target": target, "distinct": distinct.bool()},
@@ -84,7 +84,7 @@ class PlanTrie(torch.nn.Module):
             "answer": vector([plan.answer for plan in plans]),
             "step_of_atom": step_of_atom,
             "avoid": padded([plan.avoid for plan in plans]),
-            "is_variable": padded(is_variable).bool(),
+            "is_variable": is_variable,
         }.items():
             self.register_buffer(name, tensor, persistent=False)
 

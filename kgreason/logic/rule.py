@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
-from kgreason.logic.atom import Atom, Term, Variable
+from kgreason.logic.atom import Atom, Term
 
 MAX_BODY_ATOMS = 12
 
@@ -18,14 +18,14 @@ class Measures:
         head_coverage: support, over the facts of the head's relation.
         std_confidence: support, over the pairs for which the body holds.
         pca_confidence: the same, counting only pairs whose entity on the relation's more
-            functional side has some fact of that relation.
+            functional side has some fact of that relation; None if it was not counted.
         sampled: the figures are estimates from a sample.
     """
 
     support: int
     head_coverage: float
     std_confidence: float
-    pca_confidence: float
+    pca_confidence: float | None
     sampled: bool = False
 
 
@@ -52,7 +52,8 @@ class Rule:
 
     @property
     def constants(self) -> list[str]:
-        return [term for term in self.terms if not isinstance(term, Variable)]
+        ends = (end for head, _, tail in (self.head, *self.body) for end in (head, tail))
+        return list({end: None for end in ends if isinstance(end, str)})
 
     @property
     def looks_mined(self) -> bool:

@@ -136,6 +136,21 @@ def measured(rules: RuleBank, graph: KnowledgeGraph, seed: int = 0) -> RuleBank:
     return rules._replace(support=support, confidence=pairs.confidence(support)).to(graph.device)
 
 
+def with_measures(rules: RuleBank, graph: KnowledgeGraph, facts: Tensor) -> list[Rule]:
+    """`rules` by name, with the estimates that their support and confidence stand for.
+
+    Args:
+        facts: `[relations]`, how many facts each relation had when they were counted.
+    """
+    cases = (rules.support / rules.confidence - DOUBT).round().nan_to_num(1).clamp(min=1)
+    whole = facts.to(rules.head)[rules.head % len(facts)].clamp(min=1), cases
+    shares = ((rules.support.double() / size).clamp(max=1).tolist() for size in whole)
+    return [
+        replace(rule, measures=Measures(*figures, None, sampled=True))
+        for rule, *figures in zip(rules.named(graph), rules.support.tolist(), *shares, strict=True)
+    ]
+
+
 def reweighed(rules: Sequence[Rule], graph: KnowledgeGraph) -> list[Rule]:
     """`rules`, where those with a miner's weight have the figures of the evidence of `graph`."""
     table, fits = RuleBank.encode(rules, graph)

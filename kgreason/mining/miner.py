@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
+from torch_geometric.utils import lexsort
 
 from kgreason.data import FREE, MAX_CHAIN, FactIndex, KnowledgeGraph, RuleBank
 from kgreason.logic import Rule
@@ -94,7 +95,7 @@ def mine_rules(
     def best(rules: RuleBank, merit: Tensor) -> Tensor:
         """`[rules]`: whether each is among the best chains, or other rules, of its relation."""
         kind = rules.head % size * 2 + (rules.answer != FREE)
-        order = _ordered(kind, merit)
+        order = lexsort([-merit, kind])
         return (segment_cumsum(torch.ones_like(order), kind[order]) <= most)[order.argsort()]
 
     rules = rules.select(
@@ -103,7 +104,7 @@ def mine_rules(
     pairs = count(FactIndex.from_graph(graph), rules, settings.budget, seed)
     passes = pairs.support >= (settings.min_support or MIN_SUPPORT)
     passes &= pairs.support.double() / pairs.body >= settings.min_confidence
-    order = _ordered(rules.head % size, pairs.weight)
+    order = lexsort([-pairs.weight, rules.head % size])
     order = order[(passes & best(rules, pairs.weight * passes))[order]]
     rules, pairs = rules.select(order), pairs.select(order)
     _report(rules)
@@ -176,12 +177,6 @@ def _chains_of(
     ids = torch.cat([relations, relations + size, relations.new_tensor([-1])])
     found = map(miner.mine, processes.own_share(examples))
     return [rules._replace(head=ids[rules.head], body=ids[rules.body]) for rules in found]
-
-
-def _ordered(group: Tensor, merit: Tensor) -> Tensor:
-    """The rows `[n]` by `group` `[n]`, and then by falling `merit` `[n]`."""
-    order = merit.argsort(descending=True, stable=True)
-    return order[group[order].argsort(stable=True)]
 
 
 def _report(rules: RuleBank) -> None:

@@ -1,5 +1,7 @@
 """Kernels on plain tensors: a form for any device and, beside it, a compiled form for the CPU."""
 
+from torch_geometric.utils import cumsum as offsets  # CSR offsets `[n + 1]` from lengths `[n]`.
+
 from kgreason.ops.adagrad import ShrinkingAdagrad
 from kgreason.ops.ragged import (
     distinct_rows,
@@ -7,7 +9,6 @@ from kgreason.ops.ragged import (
     find,
     find_all,
     group_rows,
-    offsets,
     ragged_range,
     segment_cumsum,
     segment_sum,

@@ -14,6 +14,7 @@ from kgreason.ops.prefix_tree import PrefixTree
 from kgreason.ops.threads import in_threads
 from kgreason.ops.walks import (
     EDGE,
+    MAX_DEPTH,
     PARENT,
     Adjacency,
     Ints,
@@ -99,7 +100,8 @@ def _ground(
     """Fills `columns` and `body` with `Matches`; returns the queries, answers and rows done."""
     goal, entity, rule, answer = columns[0], columns[1], columns[2], columns[3]
     state, slot, rows, fact = walks.state[0], walks.slot, walks.rows, graph.fact
-    first_use, uses, facts, answers, size = tree.first_use, tree.use, walks.fired, 0, 0
+    first_use, uses, answers, size = tree.first_use, tree.use, 0, 0
+    facts = np.full(MAX_DEPTH + 1, -1)  # The last is for the padding.
     for query in range(len(queries)):
         head, asked, first_answer, first_row = queries[query, 0], queries[query, 1], answers, size
         well_typed = allowed[(asked + graph.num_relations) % len(allowed), kind[head]]
@@ -108,32 +110,28 @@ def _ground(
         for root in roots_of(tree, asked):
             begin(tree, walks, root, head)
             while advance(graph, tree, walks):
-                first, last, length = (
-                    first_use[state.node],
-                    first_use[state.node + 1],
-                    state.depth + 1,
-                )
-                if (
-                    size + (last - first) * state.kept > len(rule)
-                    or state.work[length - 1] > state.limit
-                ):
-                    state.overflow = True
+                first, last = first_use[state.node], first_use[state.node + 1]
+                state.overflow |= size + (last - first) * state.kept > len(rule)
+                state.overflow |= state.work[state.depth] > state.limit
+                depth, ends = state.depth, rows[state.depth + 1]
                 for at in range(first, first if state.overflow or not well_typed else last):
-                    for walk in range(state.kept):
-                        to, earlier = rows[length, walk, 0], walk
+                    number, steps, parent = rule_of[uses[at]], step_of[uses[at]], -1
+                    for walk in range(np.uint32(state.kept)):
+                        to, row = np.uint32(ends[walk, 0]), np.uint64(size)
                         if slot[to] < 0 or not allowed[asked, kind[to]]:
                             continue
                         if slot[to] == 0:
                             slot[to], entity[answers] = 1, to
                             answers += 1
-                        for step in range(length, 0, -1):
-                            facts[step - 1] = fact[rows[step, earlier, EDGE]]
-                            earlier = rows[step, earlier, PARENT]
-                        for atom in range(body.shape[1]):
-                            step = step_of[uses[at], atom]
-                            body[size, atom] = facts[step] if step >= 0 else -1
-                        rule[size], answer[size] = rule_of[uses[at]], to
-                        size += 1
+                        if ends[walk, PARENT] != parent:
+                            parent = earlier = ends[walk, PARENT]
+                            for step in range(depth, 0, -1):
+                                facts[step - 1] = fact[rows[step, earlier, EDGE]]
+                                earlier = rows[step, earlier, PARENT]
+                        facts[depth] = fact[np.uint32(ends[walk, EDGE])]
+                        for atom in range(len(steps)):
+                            body[row, atom] = facts[steps[atom]]
+                        rule[row], answer[row], size = number, to, size + 1
         entity[first_answer:answers].sort()
         for number in range(first_answer, answers):
             goal[number], slot[entity[number]] = query, number

@@ -4,8 +4,9 @@ from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
+from torch_geometric.utils import cumsum
 
-from kgreason.ops.ragged import group_rows, offsets, take
+from kgreason.ops.ragged import group_rows, take
 
 # In place of an entity: any, the one where the path starts, or any that is not on it yet.
 FREE, SELF, OTHER = -1, -2, -3
@@ -66,8 +67,8 @@ class PrefixTree(NamedTuple):
         order = (node * 2**31 + end).argsort(stable=True)
         tables = (
             *(*roots, torch.cat(rels)),
-            len(key) + offsets(torch.cat(parents).bincount(minlength=size)),
-            offsets(node.bincount(minlength=size)),
+            len(key) + cumsum(torch.cat(parents).bincount(minlength=size)),
+            cumsum(node.bincount(minlength=size)),
             *take(order, use, end, answer),
         )
         return cls._make([key.cpu().numpy(), *(table.int().cpu().numpy() for table in tables)])

@@ -6,11 +6,6 @@ import torch
 from torch import Tensor
 
 
-def offsets(counts: Tensor) -> Tensor:
-    """CSR offsets `[n + 1]` of segments with the lengths `counts` `[n]`."""
-    return torch.cat([counts.new_zeros(1), counts.cumsum(0)])
-
-
 def take(rows: Tensor, *tables: Tensor) -> list[Tensor]:
     """`table[rows]` for each table `[m, ...]`, with `rows` `[n]`; faster than indexing on a CPU."""
     return [table.index_select(0, rows) for table in tables]
@@ -29,6 +24,7 @@ def ragged_range(start: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
 
 def segment_sum(values: Tensor, group: Tensor, num_groups: int) -> Tensor:
     """Sums `values` `[n, ...]` by `group` `[n]` into `[num_groups, ...]`."""
+    # PyG's `scatter` takes over twice as long for a few hundred values, and no int32 groups.
     return values.new_zeros(num_groups, *values.shape[1:]).index_add_(0, group, values)
 
 

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
+from torch_geometric.utils import cumsum
 
 from kgreason.ops.compiler import compiled
-from kgreason.ops.ragged import offsets, take
+from kgreason.ops.ragged import take
 
 _NUMBERS_AT_ONCE = 2**26
 
@@ -20,6 +21,7 @@ def segment_total(values: Tensor, size: Tensor) -> Tensor:
 
 def segment_log_softmax(logits: Tensor, row: Tensor, size: Tensor) -> Tensor:
     """Normalises `logits` `[n]` within each sorted `row` `[n]`; `size` `[rows]` has no 0."""
+    # PyG has only a softmax, whose logarithm would lose small probabilities.
     peak = torch.segment_reduce(logits.detach(), "max", lengths=size, unsafe=True)
     shifted = logits - peak.index_select(0, row)
     return shifted - segment_total(shifted.exp(), size).log().index_select(0, row)
@@ -30,7 +32,7 @@ def sample_between(weights: Tensor, start: Tensor, end: Tensor) -> Tensor:
 
     A range whose weights are all 0 gives its last position.
     """
-    running = offsets(weights.double())
+    running = cumsum(weights.double())
     low, high = running[start], running[end]
     draw = torch.lerp(low, high, torch.rand_like(low))
     return (torch.searchsorted(running, draw, right=True) - 1).clamp(start, end - 1)
@@ -65,7 +67,7 @@ class _PairedDot(torch.autograd.Function):
         left, row, right, column = ctx.saved_tensors
 
         def weighted_sums(table: Tensor, ids: Tensor, weights: Tensor, size: Tensor) -> Tensor:
-            starts = offsets(size)[:-1]
+            starts = cumsum(size)[:-1]
             return embedding_bag(ids, table, starts, mode="sum", per_sample_weights=weights)
 
         by_column = take(column.argsort(stable=True), row, gradient)

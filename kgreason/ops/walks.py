@@ -178,7 +178,7 @@ def advance(graph: Adjacency, tree: PrefixTree, walks: Walks) -> bool:
             break
         state.depth, state.node, state.kept = depth, node, 0
         _take_steps(graph, tree, walks)
-        if state.ends:
+        if state.ends and not state.overflow:
             return True
     return False
 
@@ -307,21 +307,27 @@ def _take_steps(graph: Adjacency, tree: PrefixTree, walks: Walks) -> None:
     keeps = state.keep or tree.first_child[node] < tree.first_child[node + 1]
     start, from_constant = np.int32(state.start), tree.start[state.root] != FREE
     stride = 1 if walks.size[depth, rel] <= state.limit else _stride(graph, walks, rel)
-    ends, kept, work, step = 0, 0, 0, walks.first_step[depth, rel] if stride else -1
+    is_plain = stride == 1 and distinct and avoid == FREE and depth <= PARENT and not keeps
+    ends, kept, step = 0, 0, walks.first_step[depth, rel] if stride else -1
     while step >= 0:
         row = np.uint32(step)
         walk, run, step = np.uint32(steps[row, 0]), np.uint32(steps[row, 1]), steps[row, 2]
         a, b, c, d = rows[walk, 0], rows[walk, 1], rows[walk, 2], rows[walk, 3]
         first, stop = np.int64(first_edge[run]), np.int64(first_edge[run + np.uint32(1)])
+        amount = max(strength[walk], _LEAST_STRENGTH)
+        if is_plain:  # Most of the time is spent here, so it has a loop to itself.
+            for edge in range(np.uint32(first), np.uint32(stop)):
+                to = target[edge]
+                if not ((to == start) | (to == a) | (to == b) | (to == c) | (to == d) | gone[edge]):
+                    before = total[np.uint32(to)]
+                    total[np.uint32(to)], reached[np.uint32(ends)] = before + amount, to
+                    ends += before == 0
+            continue
         if stride > 1:
             first += a * SALT % min(stride, stop - first)
-        if keeps and kept + (stop - first) // stride >= len(next_rows):
-            state.overflow = True
-            break
-        amount = max(strength[walk], _LEAST_STRENGTH)
         while first < stop:
             edge, first = np.uint32(first), first + stride
-            to, work = target[edge], work + 1 - gone[edge]
+            to = target[edge]
             repeats = (to == start) | (to == a) | (to == b) | (to == c) | (to == d)
             if gone[edge] | (to == avoid) | (distinct & repeats):
                 continue
@@ -335,13 +341,14 @@ def _take_steps(graph: Adjacency, tree: PrefixTree, walks: Walks) -> None:
             before = total[np.uint32(to)]
             total[np.uint32(to)], reached[np.uint32(ends)] = before + share, to
             ends += before == 0
-            if keeps:
-                new = next_rows[kept]
+            if keeps and kept == len(next_rows):
+                state.overflow = True
+            elif keeps:
+                new = next_rows[np.uint32(kept)]
                 new[0], new[1], new[2], new[3], new[PARENT], new[EDGE] = to, a, b, c, walk, edge
-                next_strength[kept] = amount
-                kept += 1
+                next_strength[np.uint32(kept)], kept = amount, kept + 1
     state.ends, state.kept = ends, kept
-    state.work[depth] += work
+    state.work[depth] += min(walks.size[depth, rel], state.limit) * (stride > 0)
 
 
 @inner_loop

@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import pytest
 import torch
 
@@ -38,3 +41,19 @@ def test_an_index_of_no_facts_finds_nothing():
     index, zero = FactIndex(torch.empty(0, 3, dtype=torch.long), 2, 1), torch.tensor([0])
     assert index.lookup(zero, zero, zero).tolist() == [-1]
     assert index.neighbors(zero, zero, zero - 1)[1].tolist() == []
+
+
+def test_a_graph_is_indexed_once_until_its_facts_change():
+    graph = random_graph(0)
+    first, again = FactIndex.from_graph(graph), FactIndex.from_graph(graph.evidence_only())
+    assert first.keys is again.keys
+    assert first.adjacency is again.adjacency
+    assert again.to("meta").keys.is_meta
+    assert FactIndex.from_graph(graph).keys is first.keys
+    graph.edge_index[:] = graph.edge_index.flip(0)
+    assert torch.equal(FactIndex.from_graph(graph).triples, graph.triples)
+    assert FactIndex.from_graph(graph).adjacency is not first.adjacency
+    keys = weakref.ref(FactIndex.from_graph(graph).keys)
+    del graph
+    gc.collect()
+    assert keys() is None

@@ -1,13 +1,15 @@
 """Turns the entries of an additive score into proofs."""
 
 import math
+from itertools import islice
 
 import torch
 from torch import Tensor
+from torch_geometric.utils import lexsort
 
-from kgreason.data import SELF, KnowledgeGraph, Queries, RuleBank
+from kgreason.data import SELF, KnowledgeGraph, NamedTriple, Queries, RuleBank
 from kgreason.grounding import Counter
-from kgreason.logic import Proof, Tally
+from kgreason.logic import Atom, Proof, Tally
 from kgreason.models.additive.bonus import Bonus
 from kgreason.ops import find, find_all, segment_cumsum, take
 from kgreason.ops.counts import Counts
@@ -49,17 +51,30 @@ def read_proofs(
     backwards = (use % 2 == 1) & (used.answer != SELF)
     columns = row, use, backwards, weight[use], counts.evidence[entry], earned
 
+    rows, uses, *figures = (column.tolist() for column in columns)
+    found = [
+        counter.best_grounding(queries[i], tails[i], x) for i, x in zip(rows, uses, strict=True)
+    ]
+    ids = index.triples[answer.new_tensor([fact for facts, *_ in found for fact in facts])]
+    leaves = (Proof(Atom(*fact), "fact", 1.0) for fact in _named(graph, ids.tolist()))
+    atoms = [Atom(*fact) for fact in _named(graph, heads)]
+
     proofs: list[list[Proof]] = [[] for _ in tails]
-    for rule, number, its_use, from_end, its_weight, evidence, extra in zip(
-        used.named(graph), *(column.tolist() for column in columns), strict=True
+    for rule, (facts, ways, sampled), number, from_end, its_weight, evidence, extra in zip(
+        used.named(graph), found, rows, *figures, strict=True
     ):
-        facts, ways, sampled = counter.best_grounding(queries[number], tails[number], its_use)
-        body = (graph.atom(*index.triples[fact].tolist()) for fact in facts[:: 1 - 2 * from_end])
-        children = tuple(Proof(atom, "fact", 1.0) for atom in body)
+        children = tuple(islice(leaves, len(facts)))[:: -1 if from_end else 1]
         tally = Tally(its_weight, ways, math.expm1(evidence), counter.passage, extra, sampled)
-        atom = graph.atom(*heads[number])
-        proofs[number].append(Proof(atom, "rule", tally.points, rule, children, tally=tally))
+        proofs[number].append(
+            Proof(atoms[number], "rule", tally.points, rule, children, tally=tally)
+        )
     return proofs
+
+
+def _named(graph: KnowledgeGraph, triples: list[list[int]]) -> list[NamedTriple]:
+    """As `graph.named`, which copies every name, for a few facts of the evidence."""
+    entities, relations = graph.entity_names, graph.relation_names
+    return [(entities[head], relations[rel], entities[tail]) for head, rel, tail in triples]
 
 
 def _shown(
@@ -70,16 +85,12 @@ def _shown(
     Args:
         points, owner, use: `[m]`; the owner is the entry's answer.
     """
-
-    def ordered(rows: Tensor, key: Tensor) -> Tensor:
-        return rows[key[rows].argsort(stable=True)]
-
-    rows = ordered(ordered(points.nonzero()[:, 0], use), -points)
-    rows = ordered(rows, owner)
+    rows = points.nonzero()[:, 0]
+    rows = rows[lexsort(take(rows, use, -points, owner))]
     urgency = points.abs()
     urgency[rows[segment_cumsum(torch.ones_like(rows), owner[rows]) == 1]] = torch.inf
-    rows = ordered(ordered(rows, -urgency), owner)
+    rows = rows[lexsort(take(rows, -urgency, owner))]
     rows = rows[segment_cumsum(torch.ones_like(rows), owner[rows]) <= top]
-    rows = ordered(ordered(rows, -points.sign()), owner)
+    rows = rows[lexsort(take(rows, -points.sign(), owner))]
     row, position = find_all(owner[rows], answer)
     return row, rows[position]

@@ -25,6 +25,7 @@ from kgreason.grounding import Counter
 from kgreason.logic import Proof, Rule
 from kgreason.mining import measured, mine_bank
 from kgreason.mining.groups import related
+from kgreason.mining.measures import with_measures
 from kgreason.models.additive.bonus import Bonus
 from kgreason.models.additive.context import Context
 from kgreason.models.additive.options import AdditiveOptions, fitted_to
@@ -94,6 +95,7 @@ class AdditiveStudent(LinkPredictor):
         self.teacher, self.among_strangers = teacher and teacher.eval(), False
         self._facts, self._trained_names = facts, graph.entity_names
         self._index_evidence(rules.prefix_tree(graph.num_relations))
+        self._trained_sizes = self.index.sizes
         if self.options.passage is None:
             queries = self.training_queries()
             sample = queries.select(slice(None, None, len(queries.head) // 256 + 1))
@@ -200,7 +202,7 @@ class AdditiveStudent(LinkPredictor):
             kept &= self.rules.head % size == relation
         weight = torch.where(self.rules.head[:, None] < size, weight, weight.flip(1))
         figures = torch.column_stack([self.bonus.bonuses(), weight])[kept].tolist()
-        rules = self.rules.select(kept).named(self.graph)
+        rules = with_measures(self.rules.select(kept), self.graph, self._trained_sizes)
         names = "bonus", "for tails", "for heads"
         return [
             (r, dict(zip(names, own, strict=True))) for r, own in zip(rules, figures, strict=True)
