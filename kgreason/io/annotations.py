@@ -21,7 +21,7 @@ def find_values(table: Table, kind: str, known: Collection[str]) -> dict[str, st
     ids, columns = node_column(first, "id"), node_column(first, kind)
     # In `P31⇥type`, the type is a value. In `name,text`, the name is the key.
     columns = [i for i in columns if i or ids or first[0].casefold() == kind]
-    is_header = table.header or ids or first[0] not in known
+    is_header = table.header or ids or first[0] not in known or first[0] in ("name", "entity")
     header, key, column = [""] * 2, 0, 1
     if is_header and columns and len(first) > 1:
         header, column, rows = list(first), columns[0], rows[table.header is None :]

@@ -22,8 +22,8 @@ _ROLE_OF_WORD = _ROLE_OF_LABEL | {
 _SUFFIX = re.compile(r"(?<=\w)[ _.-]?(id|name|type|label|entity|node)$")
 # Neo4j's import tool, then APOC's export. `rdf:type` is a name and no label.
 _NEO4J = re.compile(
-    r"(?P<head>\w*:start_id(\(.*\))?|_start)|(?P<relation>:type|_type)"
-    r"|(?P<tail>\w*:end_id(\(.*\))?|_end)"
+    r"(?P<head>\w*:start[ _]id(\(.*\))?|_start)|(?P<relation>:type|_type)"
+    r"|(?P<tail>\w*:end[ _]id(\(.*\))?|_end)"
 )
 # The columns of a table of nodes, the best first.
 _NODE_LABELS = {
@@ -32,8 +32,8 @@ _NODE_LABELS = {
     "type": ("type", "kind", "category", ":label", "_labels"),
 }
 _TRUTH = {
-    **dict.fromkeys(["1", "+1", "true", "yes", "positive"], True),
-    **dict.fromkeys(["0", "-1", "−1", "false", "no", "negative"], False),
+    **dict.fromkeys(["true", "yes", "positive"], True),
+    **dict.fromkeys(["false", "no", "negative"], False),
 }
 
 USAGE = "--columns with the labels or the positions of the head, the relation and the tail"
@@ -84,14 +84,20 @@ class Shape(NamedTuple):
 
         candidates = _candidates(first)
         missing = [role for role in ROLES if not candidates[role]]
-        roles = [role_of_word(cell) if len(cell) > 1 else "letter" for cell in first]
+        stems = [_SUFFIX.sub("", label) for label in labels]
+        are_ends = stems[:2] == ["start", "end"] or [*map(role_of_word, stems[:2])] == [
+            "head",
+            "tail",
+        ]
         if not missing and (twice := [role for role in ROLES if len(candidates[role]) > 1]):
             cause = f"has more than one column for the {twice[0]}"
         elif len(missing) == 1:
             words = (repr(x) for x, role in _ROLE_OF_LABEL.items() if role in missing)
             cause = f"has no column {' or '.join(words)}"
-        elif missing and len(roles) == 3 and roles[:2] == ["head", "tail"] and roles[2] != "letter":
+        elif missing and are_ends and len(labels) == 3 and min(map(len, labels)) > 1:
             cause = "is not in the usual order"
+        elif missing and Shape(width=2).is_header(first):
+            cause = "looks like that of a table of nodes, which is for --labels or --types"
         else:
             return (0, 1, 2) if missing else tuple(candidates[role][0] for role in ROLES)
         raise InputError(f"{place}: the header {shown} {cause}; use {USAGE}")
@@ -139,7 +145,12 @@ def role_of_word(word: str) -> str | None:
 
 def truth_of(cell: str) -> bool | None:
     """What a cell such as `-1` or `TRUE` says, or None for any other."""
-    return _TRUTH.get(re.sub(r"[.,]0+$", "", cell.casefold()))
+    try:
+        return {1.0: True, 0.0: False, -1.0: False}.get(
+            float(cell.replace("−", "-").replace(",", "."))
+        )
+    except ValueError:
+        return _TRUTH.get(cell.casefold())
 
 
 def node_column(header: Sequence[str], *kinds: str) -> list[int]:
@@ -163,14 +174,16 @@ def id_space(label: str) -> str:
 def _candidates(cells: Sequence[str]) -> dict[str, list[int]]:
     """For each role, the columns whose labels name it best."""
     labels = list(map(_fold, cells))
+    has_subject = any(re.fullmatch("(head|subject).?(id)?", label) for label in labels)
     ranks: dict[str | None, dict[int, tuple[int, ...]]] = {role: {} for role in (*ROLES, None)}
     for i, label in enumerate(labels):
         neo4j, stem = _NEO4J.fullmatch(label), _SUFFIX.sub("", label.removeprefix("?"))
         role = (_ROLE_OF_WORD if label[:1] == "?" else _ROLE_OF_LABEL).get(stem)
         # Beside a head or a subject, a "source" says where a fact comes from. KGX has the
         # original "relation" beside its "predicate". `head_id` counts where there is no `head`.
-        is_aside = stem == "source" or (stem == "relation" and "predicate" in labels)
-        rank = not neo4j, not label.endswith(stem), is_aside, not label.endswith("id")
+        is_aside = stem == "source" and has_subject
+        is_aside |= stem == "relation" and {"subject", "predicate"} <= set(labels)
+        rank = not neo4j, is_aside, not label.endswith(stem), not label.endswith("id")
         ranks[neo4j.lastgroup if neo4j else role][i] = rank
     return {x: [i for i in ranks[x] if ranks[x][i] == min(ranks[x].values())] for x in ROLES}
 

@@ -4,6 +4,7 @@ import csv
 import io
 import logging
 import re
+from contextlib import suppress
 from itertools import islice, takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -24,6 +25,7 @@ NAMES = {"\t": "tab", " ": "space", ",": "comma", ";": "semicolon", "|": "pipe"}
 _COMMENT = re.compile(r"(?:\s*+# [^\t,;\n]*+\n)+")
 _EXCEL_HINT = re.compile(r"sep=([,;|\t])\1*\n")
 _BLOCK = 2**22  # Small enough to stay in a CPU's cache.
+_NARROW = 8
 
 
 class _Dialect(NamedTuple):
@@ -32,9 +34,9 @@ class _Dialect(NamedTuple):
 
     def words(self, line: str) -> list[str]:
         """The filled cells of one line, roughly: enough to recognise a header."""
-        cell = f"[^{re.escape(self.delimiter)}]+"
-        found = re.findall(f' *"([^"]*)"|({cell})' if self.quoted else f"()({cell})", line)
-        return list(map("".join, found))
+        mark = re.escape(self.delimiter)
+        quoted = f' *"([^"]*)" *(?:{mark}|$)|' if self.quoted else "()"
+        return list(map("".join, re.findall(f"{quoted}([^{mark}]+)", line)))
 
     def outline(self, data: bytes, count_lines: bool = False) -> tuple[bytes, int | None]:
         """`data` with one letter for each quoted cell, and the place of a quote that opens none.
@@ -76,10 +78,11 @@ def read_delimited(content: Decoded, source: str, shape: Shape, delimiter: str |
         logger.warning("%s: tab-separated text has no quoting; names keep their quotes", source)
 
     data = _plain_bytes(content, source)
-    titles = [lines.get(number, "").encode() for number in range(1, max(skipped + 1, header))]
+    start = header or next((n for n, line in lines.items() if dialect.delimiter in line), 0)
+    titles = [lines.get(number, "").encode() for number in range(1, max(skipped + 1, start))]
     # Comments go, and a title may have any quotes.
     top = [x.replace(b'"', b"") if dialect.outline(x)[1] is not None else x for x in titles]
-    if (top := [b"" if x[:1] == b"#" else x for x in top]) != titles or skipped:
+    if (top := [b"" if header and x[:1] == b"#" else x for x in top]) != titles or skipped:
         data = b"\n".join([*top, data.split(b"\n", len(top))[-1]])
     if has_dots := shape.width == 3 and _ends_in_dots(list(lines.values()), dialect):
         data = re.sub(rb"(?m)\.(?=[ \t\r]*+$)", b"", data)
@@ -88,7 +91,7 @@ def read_delimited(content: Decoded, source: str, shape: Shape, delimiter: str |
 
     mark = dialect.delimiter
     form = f"{NAMES.get(mark, repr(mark))}-separated text, {content.encoding}"
-    cells, widths, spanning = _split(data, source, dialect)
+    cells, widths, spanning = _split(data, source, dialect, header)
     # A program that quotes even its header leaves no stray quotes.
     suspects = cells.iloc[[] if lines.get(header, "")[:1] == '"' else spanning]
     faults = {
@@ -124,13 +127,14 @@ def _plain_bytes(content: Decoded, source: str) -> bytes:
 
 
 def _split(
-    data: bytes, source: str, dialect: _Dialect
+    data: bytes, source: str, dialect: _Dialect, header: int
 ) -> "tuple[pd.DataFrame, np.ndarray, np.ndarray]":
     """The cells, each row's number of cells, and the positions of the rows that span lines."""
     import pandas as pd
 
     if not (mark := dialect.delimiter).isascii():  # pandas takes one byte.
-        cells, *rest = _split(data.replace(mark.encode(), b"\x1f"), source, _Dialect("\x1f"))
+        data = data.replace(mark.encode(), b"\x1f")
+        cells, *rest = _split(data, source, _Dialect("\x1f"), header)
         return cells.replace("\x1f", mark, regex=True), rest[0], rest[1]
     data += b"" if data.endswith(b"\n") else b"\n"
     outline, stray = dialect.outline(data)
@@ -141,23 +145,37 @@ def _split(
     if stray is not None:
         line = outline.count(b"\n", 0, stray) + outline.count(b"\0", 0, stray) + 1
         raise error_at(source, line, "a quote is misplaced or not closed")
-    if dialect == _SPACE:
-        outline = re.sub(rb" (?:(?<![^\n] ) *+|(?=[ \r\n]))", b"", outline)
-    marks = outline.translate(None, bytes(set(range(256)) - {10, ord(mark)}))
-    widths = np.diff(np.flatnonzero(np.frombuffer(marks, np.uint8) == 10), prepend=-1)
-    numbers = pd.RangeIndex(1, len(widths) + 1)
-    numbers = numbers + breaks.cumsum() - breaks if breaks.any() else numbers
-    check_cells(widths, f"{source}, line {numbers[widths.argmax()]}")
+
+    def numbers(rows: int) -> "pd.Index":
+        return pd.RangeIndex(1, rows + 1) + (breaks.cumsum() - breaks if breaks.any() else 0)
+
+    # Most tables are narrow, and regular below their header, so their cells need no counting.
+    cells, width = None, outline.count(ord(mark), outline.rfind(b"\n", 0, -1) + 1) + 1
+    with suppress(pd.errors.ParserError):
+        cells = _parse(data, dialect, width, block) if width <= _NARROW else None
+    if cells is not None and not breaks.any() and cells[width - 1][header:].ne("").all():
+        widths = np.broadcast_to(width, len(cells))
+    else:
+        if dialect == _SPACE:
+            outline = re.sub(rb" (?:(?<![^\n] ) *+|(?=[ \r\n]))", b"", outline)
+        marks = outline.translate(None, bytes(set(range(256)) - {10, ord(mark)}))
+        widths = np.diff(np.flatnonzero(np.frombuffer(marks, np.uint8) == 10), prepend=-1)
+    if cells is None:
+        check_cells(widths, f"{source}, line {numbers(len(widths))[widths.argmax()]}")
+        cells = _parse(data, dialect, widths.max() + (dialect == _SPACE), block)
+    return cells.set_axis(numbers(len(widths))), widths, np.flatnonzero(breaks)
+
+
+def _parse(data: bytes, dialect: _Dialect, width: int, block: int) -> "pd.DataFrame":
+    import pandas as pd
 
     # A first row of text makes every column text, which is much faster than asking for it.
-    width = widths.max()
-    first = mark.join("x" * (width + (dialect == _SPACE))).encode()
-    stream, frames = io.BytesIO(data), []
+    first, stream, frames = dialect.delimiter.join("x" * width).encode(), io.BytesIO(data), []
     while part := stream.read(block):
         text = b"".join([first, b"\n", part, stream.readline()])
         frame = pd.read_csv(
             io.BytesIO(text),
-            sep=mark,
+            sep=dialect.delimiter,
             header=None,
             na_filter=False,
             skip_blank_lines=False,
@@ -165,8 +183,8 @@ def _split(
             quoting=csv.QUOTE_MINIMAL if dialect.quoted else csv.QUOTE_NONE,
             low_memory=False,
         )
-        frames.append(frame.iloc[1:, :width])
-    return pd.concat(frames, ignore_index=True).set_axis(numbers), widths, np.flatnonzero(breaks)
+        frames.append(frame.iloc[1:])
+    return pd.concat(frames, ignore_index=True)
 
 
 def _parse_delimiter(text: str) -> str:

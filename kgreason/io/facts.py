@@ -134,6 +134,7 @@ def _are_facts(table: Table, layout: Layout, positions: np.ndarray, shape: Shape
     """Judges the rows at `positions`. Those of nodes give the table its labels and types."""
     header, verdicts, members = layout.header, [], []
     label, kind = (node_column(header, x)[:1] for x in ("label", "type"))
+    ids = [i for i, text in enumerate(header) if text.casefold() == "_id"]
     for number, cells in table.rows(positions):
         names = [cells[i] if i < len(cells) else "" for i in layout.columns]
         # Files that were joined end to end repeat the header.
@@ -144,7 +145,7 @@ def _are_facts(table: Table, layout: Layout, positions: np.ndarray, shape: Shape
             continue
         if len(cells) < layout.width or (any(cells[layout.width :]) and not may_be_wider):
             raise table.error(number, _wrong_width(table, layout, cells))
-        if "_id" in header and (node := cells[header.index("_id")]) and not any(names):
+        if ids and (node := cells[ids[0]]) and not any(names):
             table.labels.update((node, cells[i]) for i in label if cells[i])
             members += [(node, x) for i in kind for x in listed_types(cells[i], header[i])]
         elif not all(names):

@@ -106,13 +106,13 @@ def read_facts(path: StrPath, options: ReadOptions, like: Facts | None = None) -
     """One file's facts. A `.triples` file has its columns in the order of one that it is `like`."""
     shape = parse_columns(options.columns)
     facts = find_facts(table := read_table(path, shape, options), shape)
-    if facts.layout.header and all(x[:1] == "?" for x in facts.layout.header if x):
-        # The results of a SPARQL query, whose cells are spelled as in Turtle.
-        if any(x[:1] == "<" for x in facts.stated.relations):
-            turtle = "".join(f"{head} {rel} {tail} .\n" for head, rel, tail in facts.stated)
-            results = decode(("\n" * (facts.layout.start - 1) + turtle).encode(), table.source)
-            facts = find_facts(read_rdf(results, table.source), shape)
-            facts.table.flags = table.flags
+    is_sparql = any(label[:1] == "?" for label in facts.layout.header)
+    if is_sparql and any(name[:1] == "<" for name in facts.stated.relations):
+        # The results of a query have their cells spelled as in Turtle.
+        turtle = "".join(f"{head} {relation} {tail} .\n" for head, relation, tail in facts.stated)
+        results = decode(("\n" * (facts.layout.start - 1) + turtle).encode(), table.source)
+        facts = find_facts(read_rdf(results, table.source), shape)
+        facts.table.flags = table.flags
     elif _may_be_reordered(facts) and not shape.is_chosen:
         order = like.layout.columns if like and _may_be_reordered(like) else _order(facts)
         facts = find_facts(table, shape := Shape(positions=order))

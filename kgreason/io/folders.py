@@ -41,7 +41,9 @@ def split_files(folder: Path, used: Collection[str | None] = ()) -> list[tuple[s
             raise InputError(f"{folder}: {listed} could each be the {split} split; keep one")
         found = found or _matching(folder, names, rf"({stems})-\d+-of-\d+(-\w+)?")
         files += [("train" if split == "facts" else split, folder / name) for name in found]
-    if not files and parquet_parts(folder):
+    parts = [] if files else parquet_parts(folder)
+    # Splits by other names must not pass for the parts of one table.
+    if parts and not re.search(r"(?i)(?<![a-z])(test|val|dev)", " ".join(parts)):
         return [("train", folder)]
     if not files or files[0][0] != "train":
         raise InputError(f"{folder}: the folder has no file such as train.txt or train.tsv")
@@ -57,7 +59,7 @@ def split_files(folder: Path, used: Collection[str | None] = ()) -> list[tuple[s
 def has_splits(folder: Path) -> bool:
     """Whether `folder` is one of facts, whatever else it holds."""
     names = [path.name for path in folder.glob("*")]
-    return bool(_matching(folder, names, r"(train|training|facts)(2id|-\d+-of-\d+(-\w+)?)?"))
+    return bool(_matching(folder, names, r"(train|training)(2id|-\d+-of-\d+(-\w+)?)?"))
 
 
 def parquet_parts(folder: Path) -> list[str]:

@@ -172,7 +172,9 @@ def _plain_xml(text: str) -> str:
 
 
 def _is_json_ld(text: str) -> bool:
-    return bool(re.match(r'[\s\[]*+\{\s*+"', text) and re.search(r'"@(context|id)"\s*:', text))
+    return bool(
+        re.match(r'(?:[\s\[]|//.*)*+\{\s*+"', text) and re.search(r'"@(context|id)"\s*:', text)
+    )
 
 
 def _offline_json_ld(text: str, source: str) -> str:

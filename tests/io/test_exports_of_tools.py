@@ -12,8 +12,10 @@ FACTS = [("a", "R", "b"), ("b", "S", "c")]
     "text",
     [
         ":START_ID,:END_ID,:TYPE\na,b,R\nb,c,S\n",
+        ":Start Id,:End Id,:Type\na,b,R\nb,c,S\n",
         "who:START_ID,source,since:int,:TYPE,:END_ID\na,web,1,R,b\nb,,2,S,c\n",
         "id\tsubject\trelation\tobject\tpredicate\n1\ta\tRO:1\tb\tR\n2\tb\t\tc\tS\n",
+        "source,subject_id,predicate_id,object_id\nweb,a,R,b\nweb,b,S,c\n",
         "source\tmetaedge\ttarget\na\tR\tb\nb\tS\tc\n",
         '#  note: "x, y\n' * 60
         + "subject_label\tsubject_id\tpredicate_id\tobject_id\tobject_label\n"
@@ -51,9 +53,18 @@ def test_neo4j_id_spaces_stay_apart(write):
     assert graph.labels == {"Film:1": "Rain"}
 
 
-def test_obo_is_named_with_a_way_out(write):
-    with pytest.raises(InputError, match=r"OBO ontology.*robot convert"):
-        read_graph(write("format-version: 1.4\n\n[Term]\nid: X:1\n"))
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("format-version: 1.4\n\n[Term]\nid: X:1\n", "OBO ontology.*robot convert"),
+        ("id\tname\tkind\n1\tAnn\tperson\n", "table of nodes.*--labels"),
+        ("Start Id,End Id,Type\na,b,R\n", "not in the usual order"),
+        ('// mine\n{"@id": "x:a"}', "no valid JSON-LD"),
+    ],
+)
+def test_what_is_not_read_is_named_with_a_way_out(write, text, message):
+    with pytest.raises(InputError, match=message):
+        read_graph(write(text))
 
 
 def test_one_very_wide_row_is_refused(write):

@@ -21,6 +21,7 @@ def both(graph):
         ("qualifier", "enables", "NOT|enables"),
         ("label", "1", "-1"),
         ("Label", "1.0", "0.0"),
+        ("label", "1E+00", "−1,0"),
         (None, "1", "-1"),
         (None, "+1", "0"),
     ],

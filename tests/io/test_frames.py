@@ -88,3 +88,10 @@ def test_a_folder_of_parts_is_one_table(tmp_path):
     assert read_graph(tmp_path / "train.parquet").num_edges == 2
     graph = read_graph(tmp_path)
     assert (graph.num_edges, len(graph.test_triples)) == (2, 2)
+
+
+def test_splits_by_other_names_are_no_parts(tmp_path):
+    for name in ("my_train", "my_test"):
+        pd.DataFrame([list("arb")], columns=list("xyz")).to_parquet(tmp_path / f"{name}.parquet")
+    with pytest.raises(InputError, match="no file such as train"):
+        read_graph(tmp_path)

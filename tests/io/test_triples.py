@@ -37,6 +37,10 @@ SAME_FACTS = {
     "all quoted": "".join(
         '"' + line.replace("\t", '"\t"') + '"\n' for line in (HEADER + TSV).splitlines()
     ),
+    "all quoted, with spaces": "".join(
+        '"' + line.replace("\t", '" "') + '"\n' for line in (HEADER + TSV).splitlines()
+    ),
+    "a title with quotes": '"Our" family\n\n' + TSV.replace("\t", ";"),
     "commas": TSV.replace("\t", ", "),
     "semicolons": "sep=;\n" + (HEADER + TSV).replace("\t", ";"),
     "spaces": '"José Núñez"  father Zoë\n 007 knows   NA \nnull knows 7',
