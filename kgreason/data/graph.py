@@ -171,6 +171,12 @@ class KnowledgeGraph(Data):
     def __contains__(self, key: str) -> bool:
         return ("label_table" if key == "labels" else key) in self._store
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if "labels" in (stored := self._store):  # From `torch.save`, before there were false facts.
+            self.__dict__["_store"] = _Storage(_parent=self)
+            self.update({"false_triples": stored.test_triples[:0], **stored})
+
     def __inc__(self, key: str, value: Any, *args: Any, **kwargs: Any) -> Any:
         if key in _APART:
             return torch.tensor([self.num_nodes, 0, self.num_nodes])
@@ -372,4 +378,6 @@ def _ascends(head: Tensor, relation: Tensor, tail: Tensor) -> bool:
     return bool(ordered.all())
 
 
-torch.serialization.add_safe_globals([KnowledgeGraph, DataEdgeAttr, DataTensorAttr, _Storage])
+torch.serialization.add_safe_globals(
+    [KnowledgeGraph, DataEdgeAttr, DataTensorAttr, GlobalStorage, _Storage]
+)

@@ -1,3 +1,6 @@
+import torch
+from torch_geometric.data.storage import GlobalStorage
+
 from kgreason.data import KnowledgeGraph, grow, hold_out
 from tests.oracles import facts_of, random_graph
 
@@ -32,3 +35,13 @@ def test_a_disputed_fact_is_false_until_it_is_added_again(caplog):
     grown = grow(graph, facts_of("a r b"))
     assert grown.named(grown.false_triples) == facts_of("a r c")
     assert "1 of the new facts were known to be false" in caplog.text
+
+
+def test_a_graph_that_was_saved_without_them_opens(tmp_path):
+    graph = random_graph(0)
+    stored = {k: v for k, v in graph if k not in ("false_triples", "label_table")}
+    vars(graph)["_store"] = GlobalStorage(stored, _parent=graph, labels={"a": "Ann"})
+    torch.save(graph, tmp_path / "graph.pt")
+    loaded = torch.load(tmp_path / "graph.pt", weights_only=True)
+    loaded.check()
+    assert (loaded.labels, loaded.false_triples.shape) == ({"a": "Ann"}, (0, 3))
