@@ -208,6 +208,13 @@ class LinkPredictor(torch.nn.Module, ABC):
         """The model's rules, or those for `relation`, each with figures on what it learned."""
         raise InputError("this model has no rules")
 
+    def without_rules(self, rules: Sequence[Rule]) -> Self:
+        """The model, sharing its weights, in which `rules` add to no score, no proof and no list.
+
+        A rule counts in any spelling. Those that the model lacks are ignored.
+        """
+        raise InputError("this model has no rules")
+
     def score_path(self, proof: Proof) -> Proof:
         """The path `proof`, with the score that the model gives it."""
         raise InputError("this model is not a walker: it cannot score a path")

@@ -44,6 +44,7 @@ class Fitting:
 
     def __post_init__(self) -> None:
         self.layer, self.seed = self.model.layer, self.settings.seed
+        self.time = self.settings.time
         self.mining, self.distinct = self.settings.mining, self.settings.distinct
 
     def build(self) -> LinkPredictor:

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from inspect import signature
 from typing import Any, Literal, Self
 
@@ -16,6 +17,7 @@ from kgreason.data import GroundedNetwork, KnowledgeGraph, Queries
 from kgreason.errors import InputError
 from kgreason.grounding import BYTES_OF_A_ROW, Grounder, runnable_rules
 from kgreason.logic import Proof, Rule
+from kgreason.logic.forms import rule_form
 from kgreason.mining import mine_rules
 from kgreason.models.base import (
     MAX_WIDTH,
@@ -116,6 +118,7 @@ class Student(LinkPredictor):
         settings = self.options
         self.rules = runnable_rules(rules, graph)
         self._rule_numbers = {rule: number for number, rule in enumerate(self.rules)}
+        self._struck: set[int] = set()
         self.teacher = teacher and teacher.eval()
         self._index_evidence()
         with graph.device:
@@ -212,8 +215,14 @@ class Student(LinkPredictor):
         return [
             (rule, {name: values[number] for name, values in figures.items()})
             for number, rule in enumerate(self.rules)
-            if wanted in (None, rule.head.relation)
+            if wanted in (None, rule.head.relation) and number not in self._struck
         ]
+
+    def without_rules(self, rules: Sequence[Rule]) -> Self:
+        twin, forms = self.with_evidence(self.graph), set(map(rule_form, rules))
+        twin._struck = self._struck | {n for n, r in enumerate(self.rules) if rule_form(r) in forms}
+        twin._index_evidence()
+        return twin
 
     def ground(self, head: Tensor, rel: Tensor, hide: Tensor | None = None) -> GroundedNetwork:
         """The whole network of the queries `head`, `rel` `[batch]`; `hide` is as in `predict`."""
@@ -345,8 +354,13 @@ class Student(LinkPredictor):
 
     def _index_evidence(self) -> None:
         graph, options = self.graph, self.options
+        # The layer knows rules by number, so a struck one stays, with no relation to prove.
+        rules = [
+            replace(rule, head=rule.head._replace(relation="")) if number in self._struck else rule
+            for number, rule in enumerate(self.rules)
+        ]
         self.grounder = Grounder(
-            graph, self.rules, depth=options.hops, budget=options.budget, seed=options.seed
+            graph, rules, depth=options.hops, budget=options.budget, seed=options.seed
         )
         top = min(options.assume, graph.num_entities)
         self.guesses = Guesses(top, options.assume_above, graph.device)

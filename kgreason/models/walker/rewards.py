@@ -19,10 +19,15 @@ def binary_reward(paths: Paths, answer: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class SoftReward:
-    """1 for the right answer, and the teacher's probability for any other."""
+    """1 for the right answer, and the teacher's probability for any other.
+
+    Attributes:
+        hide: `[n]` or `[n, k]`, the facts that each path's query hides, from the teacher too.
+    """
 
     teacher: Teacher
+    hide: Tensor | None = None
 
     def __call__(self, paths: Paths, answer: Tensor) -> Tensor:
-        belief = self.teacher.probability(paths.head, paths.rel, paths.end)
+        belief = self.teacher.probability(paths.head, paths.rel, paths.end, self.hide)
         return belief.masked_fill(paths.end == answer, 1)

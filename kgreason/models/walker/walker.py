@@ -139,7 +139,8 @@ class Walker(LinkPredictor):
                 batch.tail,
             )
         answer = batch.tail[walks.query]
-        rewards, finishes = self.step_rewards(walks, answer), walks.finishes
+        rewards = self.step_rewards(walks, answer, batch.hide[walks.query])
+        finishes = walks.finishes
         # Under action dropout few rollouts hit the answer. So each earns what it could expect from
         # its last actions to the answer: the same gradient on average, with far less noise.
         counted = (walks.paths.end == answer)[walks.path] & (walks.kept[:, -1] > NOTHING)
@@ -161,13 +162,17 @@ class Walker(LinkPredictor):
         return self.consistency.loss(sample, sample.end == answer[rows]) - gain.mean()
 
     @torch.no_grad()
-    def step_rewards(self, walks: Rollouts, answer: Tensor) -> Tensor:
-        """`R_a · (1 + SC_t)`, `[paths, steps]`, given each path's right `answer` `[paths]`."""
+    def step_rewards(self, walks: Rollouts, answer: Tensor, hide: Tensor | None = None) -> Tensor:
+        """`R_a · (1 + SC_t)`, `[paths, steps]`.
+
+        Args:
+            answer, hide: each path's right answer `[paths]`, and the facts that its query hides.
+        """
         accuracy = self._reward[0] or binary_reward
         if self._reward[0] is None and self.options.soft_reward:
             if self.teacher is None:
                 raise InputError("the soft reward needs a teacher")
-            accuracy = SoftReward(self.teacher)
+            accuracy = SoftReward(self.teacher, hide)
         reward, shape = accuracy(walks.paths, answer), walks.paths.entities.shape
         if reward.shape not in (shape, shape[:1]):
             raise InputError(
