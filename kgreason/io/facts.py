@@ -24,10 +24,10 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-# The columns that say whether a row is negated (KGX, SSSOM, GAF), and whether it is true.
+# The columns that say whether a row is negated (KGX, SSSOM, GAF), rejected in a review, or true.
 TRUTH_LABEL = re.compile(
     r"(?i)(?:(?P<negation>negated|predicate_modifier)|(?P<qualifier>qualifier)"
-    r"|labels?|truth|is_true)(?::\w+)?"
+    r"|(?P<decision>decision)|labels?|truth|is_true)(?::\w+)?"
 )
 _ENOUGH_TO_TELL = 100
 _Namer = Callable[[list[str]], list[str]]
@@ -173,6 +173,8 @@ def _find_false(table: Table, layout: Layout, positions: np.ndarray, shape: Shap
     for column, label in [(layout.width - 1, "label")] if is_fourth else enumerate(layout.header):
         if column in layout.columns or not (kind := TRUTH_LABEL.fullmatch(label)):
             continue
+        if kind["decision"] and not set(ROLES) <= set(map(str.casefold, layout.header)):
+            continue  # Outside our own sheets, what was rejected may be a paper or a loan.
         words = _code(table.cells[column].iloc[positions].astype("string"), clean_names, [ids])
         said = [_says_false(word, kind.lastgroup) for word in words]
         unclear = np.array([x is None for x in said], bool)[ids]
@@ -191,6 +193,8 @@ def _find_false(table: Table, layout: Layout, positions: np.ndarray, shape: Shap
 
 
 def _says_false(word: str, kind: str | None) -> bool | None:
+    if kind == "decision":
+        return word.casefold().startswith("reject")
     denies = re.match(r"(?i)(sssom:negatedpredicate|not)\b", word) is not None
     if kind == "qualifier" or (kind == "negation" and (denies or not word)):
         return denies

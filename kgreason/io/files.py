@@ -43,7 +43,7 @@ class Row(NamedTuple):
     """One row of a file of facts.
 
     Attributes:
-        is_false: the row is negated, or labelled -1 or 0.
+        is_false: the row is negated, rejected, or labelled -1 or 0.
         place: the file and the line, for a message.
         cells: the text in its further columns, by their labels in lower case.
     """
@@ -56,7 +56,10 @@ class Row(NamedTuple):
 
 def read_rows(path: StrPath, options: ReadOptions | None = None) -> list[Row]:
     """Every row of a file, in order. A file with nothing but a header has none."""
-    facts = read_facts(path, options or ReadOptions())
+    return rows_of(read_facts(path, options or ReadOptions()))
+
+
+def rows_of(facts: Facts) -> list[Row]:
     table, layout, rows = facts.table, facts.layout, []
     name = namer(table, layout)
     further = {

@@ -35,7 +35,7 @@ def read_graph(path: StrPath, options: ReadOptions | None = None) -> KnowledgeGr
     files = split_files(Path(path), annotations) if os.path.isdir(path) else [("train", Path(path))]
     for split, file in files:
         parts.append((split, read_facts(file, options, like=parts[0][1] if parts else None)))
-    return _build_graph(parts, str(path), options)
+    return build_graph(parts, str(path), options)
 
 
 def convert_graph(source: Any, options: ReadOptions | None = None) -> KnowledgeGraph:
@@ -47,10 +47,10 @@ def convert_graph(source: Any, options: ReadOptions | None = None) -> KnowledgeG
     shape = parse_columns(options.columns)
     parts = [(split, find_facts(table, shape)) for split, table in read_object(source, name, shape)]
     check_plausible(parts[0][1], shape)
-    return _build_graph(parts, name, options)
+    return build_graph(parts, name, options)
 
 
-def _build_graph(
+def build_graph(
     parts: list[tuple[str, Facts]], source: str, options: ReadOptions
 ) -> KnowledgeGraph:
     """The graph of the facts of "train", "valid" and "test". Logs one line that describes them."""

@@ -75,6 +75,7 @@ def _read_networkx(graph: nx.Graph, source: str, shape: Shape) -> Table:
             "Name it with --columns source,ATTRIBUTE,target"
         )
     truths = [label for label in keys if TRUTH_LABEL.fullmatch(label) and keys[label] != key]
+    truths = [label for label in truths if label != "decision"]  # It is no sheet of ours.
     rows = []
     for start, end, attributes in edges:
         if not (relation := ONLY_RELATION if key is None else value_name(attributes.get(key))):

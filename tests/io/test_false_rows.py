@@ -78,3 +78,9 @@ def test_rows_come_in_order_with_their_further_columns(write):
     assert second == (TRUE, False, f"{path}, line 6", {"decision": "Accept", "label": "1"})
     assert read_rows(write("head,relation,tail\n")) == []
     assert [row.fact for row in read_rows(write("r(a,b). r(a,b)."))] == [TRUE, TRUE]
+
+
+def test_a_rejected_row_is_false_in_our_own_sheets_alone(write):
+    rows = ",Decision\na,r,b,\na,r,c,Rejected\n"
+    assert both(read_graph(write("Head,Relation,Tail" + rows))) == ([TRUE], [FALSE])
+    assert both(read_graph(write("subject,predicate,object" + rows))) == ([TRUE, FALSE], [])
