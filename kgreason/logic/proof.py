@@ -34,8 +34,11 @@ class Proof(Displayed):
         rule: the rule whose body the `children` instantiate, in order.
         formula: what a layer that learns formulas made of that body, at this step.
         tally: how an additive model arrives at `score`, which is below 0 for evidence against.
-        context: with an additive model's first proof, what the answer's other facts of the same
-            relation add. It is part of the answer's score, but not of this proof's.
+        context: with the first proof of a score that adds up, what the answer's own facts add.
+            It is part of the answer's score, but not of this proof's.
+        groundings: for the path network, how many paths of this rule share `score`; the children
+            are the strongest. In a context, how many facts the answer has like its child.
+        attribution: the layer is not linear, so `score` only estimates this rule's part.
     """
 
     atom: Atom
@@ -47,6 +50,13 @@ class Proof(Displayed):
     consistency: Consistency | None = None
     tally: Tally | None = None
     context: "Proof | None" = None
+    groundings: int | None = None
+    attribution: bool = False
+
+    @property
+    def adds_up(self) -> bool:
+        """Whether `score` is a part of the answer's, in points."""
+        return self.tally is not None or self.groundings is not None
 
     @property
     def reason(self) -> str:
@@ -92,6 +102,10 @@ class Proof(Displayed):
             data["consistency"] = self.consistency._asdict()
         if self.tally is not None:
             data["tally"] = self.tally.to_json()
+        if self.groundings is not None:
+            data["groundings"] = self.groundings
+        if self.attribution:
+            data["attribution"] = True
         if self.context is not None:
             data["context"] = self.context.to_json()
         return data | {"children": [child.to_json() for child in self.children]}
@@ -119,7 +133,9 @@ class Proof(Displayed):
     def __str__(self) -> str:
         lines = self._lines()
         if self.context is not None:
-            lines.append(f"{self.context.score:+.3f} given {self.context.children[0].atom}")
+            lines.append(
+                f"{self.context.score:+.3f} for facts such as {self.context.children[0].atom}"
+            )
         return "\n".join(lines)
 
     def _lines(self) -> list[str]:
@@ -130,6 +146,8 @@ class Proof(Displayed):
         lines = [f"{self.atom}  {self.score:.3f}  {'AGAINST, ' * (self.score < 0)}by {self.reason}"]
         if self.tally is not None:
             lines.append(f"│   {self.tally}")
+        if self.attribution:
+            lines.append("│   an attribution: these points are an estimate")
         if self.formula is not None:
             lines.append(f"│   learned: {self.formula}")
         for position, child in enumerate(self.children, start=1):

@@ -10,6 +10,7 @@ from kgreason.errors import InputError, unknown_name
 from kgreason.models.additive import AdditiveStudent
 from kgreason.models.base import LinkPredictor
 from kgreason.models.kge import EMBEDDING_MODELS
+from kgreason.models.paths import PathModel
 from kgreason.models.students import Student
 from kgreason.models.walker import VARIANTS, Walker
 
@@ -36,6 +37,8 @@ class Model:
 
 
 MODELS: dict[str, Model] = {
+    "paths": Model(PathModel, nn.PathConv),
+    "nbfnet": Model(PathModel, nn.NBFConv, {"frontier": None, "hops": 6}),
     "additive": Model(AdditiveStudent),
     "g-rcbm": Model(Student, nn.GatedConv),
     "c-rcbm": Model(Student, nn.ContextualConv),
@@ -45,7 +48,7 @@ MODELS: dict[str, Model] = {
     **{name: Model(cls) for name, cls in EMBEDDING_MODELS.items()},
 }
 
-DEFAULT_MODELS = ("additive", "g-rcbm")
+DEFAULT_MODELS = ("paths", "additive", "g-rcbm")
 """`fit` trains the first of these that can use the rules, the teacher and the settings given."""
 
 _PAPER_TEACHER = {

@@ -24,6 +24,7 @@ class Run(Protocol):
         mining: the settings that the user gave for the miner.
         reward: the user's reward function, if any.
         benchmark: the graph's name, if it is a built-in one.
+        time: the seconds that the user gave for the whole fit, if any.
     """
 
     graph: KnowledgeGraph
@@ -35,6 +36,7 @@ class Run(Protocol):
     reward: Any
     benchmark: str | None
     seed: int
+    time: float | None
 
     def train(self, model: _Model) -> _Model:
         """Trains `model` in place, with progress, checkpoints and logs, and returns it."""

@@ -3,6 +3,8 @@
 from kgreason.nn.contextual import ContextualConv
 from kgreason.nn.dcr import DCRConv
 from kgreason.nn.gated import GatedConv
+from kgreason.nn.nbf import NBFConv
+from kgreason.nn.path_conv import PathConv
 from kgreason.nn.relational import RelationalConv
 from kgreason.nn.rule_conv import Hop, RuleConv
 from kgreason.nn.rule_linear import RuleLinear
@@ -14,6 +16,8 @@ __all__ = [
     "DCRConv",
     "GatedConv",
     "Hop",
+    "NBFConv",
+    "PathConv",
     "RelationalConv",
     "RuleConv",
     "RuleLinear",

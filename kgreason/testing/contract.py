@@ -88,7 +88,9 @@ class ModelContract:
             head, rel, _, hidden = (int(column[query]) for column in batch)
             ends = (head, tail) if rel < graph.num_relations else (tail, head)
             assert len(proofs) <= 2
-            assert proofs == sorted(proofs, key=lambda p: (p.score < 0, -abs(p.score)))
+            # The path network leads with its most reliable rule, which need not be the largest.
+            ordered = proofs[1:] if proofs and proofs[0].groundings else proofs
+            assert ordered == sorted(ordered, key=lambda p: (p.score < 0, -abs(p.score)))
             for proof in proofs:
                 assert proof.atom == graph.atom(ends[0], rel % graph.num_relations, ends[1])
                 check_proof(proof, visible[hidden], allow_assumed=assumes)

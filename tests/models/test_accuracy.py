@@ -12,6 +12,7 @@ from kgreason.training.state import TrainingState
 # By the model's section of the config: quick settings, and the least test MRR.
 SETTINGS = {
     "additive": ({"epochs": 3, "batch_size": 64}, 0.8),
+    "paths": ({"epochs": 2, "epoch_size": 1024, "hops": 2, "batch_size": 32}, 0.8),
     "student": ({"epochs": 10, "batch_size": 32, "learning_rate": 0.04}, 0.47),
     "walker": (
         {

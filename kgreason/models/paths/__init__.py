@@ -1,0 +1,6 @@
+"""The path network, whose score is a sum over the paths from a query's entity."""
+
+from kgreason.models.paths.model import PathModel
+from kgreason.models.paths.options import PathOptions
+
+__all__ = ["PathModel", "PathOptions"]

@@ -1,0 +1,218 @@
+"""The path network's weights, and its tensor form, which runs any layer on any device."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import Parameter
+from torch.nn.functional import embedding_bag
+
+from kgreason.data import Queries
+from kgreason.models.paths.neighbors import Neighbors
+from kgreason.nn import PathConv
+from kgreason.ops import find, group_rows, offsets, segment_sum
+from kgreason.ops.paths.layout import Weights
+from kgreason.ops.selection import best_in_groups
+
+# The prior has no layers to speed it up, so its weights count for more.
+_PRIOR_PACE = 8
+
+
+class Hop(NamedTuple):
+    """One hop of a batch. A *key* is `query * entities + entity`.
+
+    Attributes:
+        frontier, entity: `[senders]`, each sender's row in the hop before, and its entity.
+        sent, gate: `[senders, channels]`, its state; and its gate, which may be one column.
+        sender, rel, receiver: `[edges]`, sorted by the receiver, a row of `key`.
+        weight: `[edges, channels]`.
+        key, state: `[reached]`, ascending, and `[reached, channels]`.
+    """
+
+    frontier: Tensor
+    entity: Tensor
+    sent: Tensor
+    gate: Tensor
+    sender: Tensor
+    rel: Tensor
+    receiver: Tensor
+    weight: Tensor
+    key: Tensor
+    state: Tensor
+
+
+class Spread(NamedTuple):
+    """All hops of the queries of `head` `[batch]`, whose `readout` is `[batch, channels]`.
+
+    Attributes:
+        key, score, prior: `[answers]`, by ascending key. The prior is part of the score.
+    """
+
+    num_entities: int
+    head: Tensor
+    readout: Tensor
+    hops: list[Hop]
+    key: Tensor
+    score: Tensor
+    prior: Tensor
+
+
+class _ByRelation(torch.nn.Module):
+    """A vector for each relation: a part that all share, and a small part of its own.
+
+    A rare relation thus starts from what the others have learned.
+    """
+
+    def __init__(self, relations: int, shared: Tensor, spread: float) -> None:
+        super().__init__()
+        self.shared = Parameter(shared)
+        self.own = Parameter(spread * torch.randn(relations, len(shared)))
+
+    def forward(self, rel: Tensor) -> Tensor:
+        return self.shared + self.own.index_select(0, rel)
+
+
+class PathNetwork(torch.nn.Module):
+    """A `layer`, with the state that a query starts from and the scores that are read off.
+
+    An entity's *profile* is learned from how many facts it has of each relation. The *prior* is
+    a function of it and of the query's relation.
+    """
+
+    def __init__(self, layer: PathConv) -> None:
+        super().__init__()
+        relations, channels = layer.num_relations, layer.channels
+        self.layer = layer
+        self.start = _ByRelation(relations, torch.randn(channels), 0.3)
+        self.readout = _ByRelation(relations, torch.randn(channels) * (8 / channels) ** 0.5, 0.1)
+        self.by_profile = _ByRelation(relations, torch.zeros(channels), 0.02)
+        # For how often the entity answers this relation, whether it ever does, and being reached.
+        self.by_count = _ByRelation(relations, torch.tensor([0.5, 0, 3]), 0)
+        self.profile = Parameter((2 * torch.rand(relations + 1, channels) - 1) / relations**0.5)
+
+    def tables(self, rel: Tensor) -> Weights[Tensor]:
+        """The weights that the compiled loops need for the queries `rel` `[batch]`."""
+        layer, vectors = (
+            self.layer,
+            (self.start(rel), self.readout(rel), _PRIOR_PACE * self.by_profile(rel)),
+        )
+        return Weights(
+            relation=layer.relation_weights(rel),
+            query_vectors=torch.stack(vectors, dim=1),
+            mix=layer.mix,
+            profile=self.profile,
+            gate_profile=layer.gate_profile,
+            gate_terms=layer.gate_terms,
+            query_terms=self.by_count(rel),
+        )
+
+    def forward(
+        self,
+        graph: Neighbors,
+        queries: Queries,
+        keep: int,
+        fanout: int,
+        *,
+        frontiers: list[Tensor] | None = None,
+        wanted: Tensor | None = None,
+    ) -> Spread:
+        """Runs `queries`, whose `hide` is `[batch, k]`.
+
+        Args:
+            keep, fanout: the most entities that send in a hop, and the most edges of one run.
+            frontiers: the ascending keys `[·]` of the senders of each hop after the first, if
+                they are known. Only they and the keys `wanted` `[n]` are then computed.
+        """
+        (head, rel, _, hide), layer, size = queries, self.layer, graph.index.num_entities
+        weights, readout = layer.relation_weights(rel).flatten(0, 2), self.readout(rel)
+        frontier = torch.arange(len(head), device=head.device)
+        key, state, hops, scores = frontier * size + head, self.start(rel), [], []
+        score = state.new_zeros(len(head))
+        for hop in range(layer.hops):
+            if hop and frontiers is None:
+                frontier = best_in_groups(score.detach(), key // size, keep)
+            elif hop and frontiers is not None:
+                frontier = find(key, frontiers[hop - 1])
+            query, entity = key[frontier] // size, key[frontier] % size
+            profile, counts = self.profiles(graph, queries, query, entity)
+            gate = layer.gate(score.index_select(0, frontier), profile, counts[:, 0].log1p(), hop)
+
+            sender, via, target = graph.messages(entity, hide[query], fanout, head[query])
+            reached = query[sender] * size + target
+            order = reached.argsort(stable=True)
+            if frontiers is not None and wanted is not None:
+                order = order[
+                    torch.isin(reached[order], torch.cat([wanted, *frontiers[hop : hop + 1]]))
+                ]
+            sender, via = sender[order], via[order]
+            key, receiver = reached[order].unique_consecutive(return_inverse=True)
+
+            row = (query[sender] * layer.hops + hop) * (layer.num_relations + 1) + via
+            sent, weight = state.index_select(0, frontier), weights.index_select(0, row)
+            state = layer(sent * gate, torch.stack([sender, receiver]), via, weight, hop, len(key))
+            scores.append(score := (state * readout.index_select(0, key // size)).sum(dim=1))
+            hops.append(
+                Hop(frontier, entity, sent, gate, sender, via, receiver, weight, key, state)
+            )
+
+        key, answer = torch.cat([hop.key for hop in hops]).unique(return_inverse=True)
+        prior = self.prior(graph, queries, key // size, key % size)
+        score = segment_sum(torch.cat(scores), answer, len(key)) + prior
+        return Spread(size, head, readout, hops, key, score, prior)
+
+    def prior(self, graph: Neighbors, queries: Queries, query: Tensor, entity: Tensor) -> Tensor:
+        """The points `[n]` that each `entity` `[n]` has with no path, for its `query` `[n]`."""
+        profile, counts = self.profiles(graph, queries, query, entity)
+        vector, terms = (
+            weights(queries.rel).index_select(0, query)
+            for weights in (self.by_profile, self.by_count)
+        )
+        return _PRIOR_PACE * (profile * vector).sum(dim=1) + _by_count(terms, counts[:, 1])
+
+    def all_priors(self, graph: Neighbors, rel: Tensor) -> Tensor:
+        """`[batch, entities]`, for `rel` `[batch]`, with nothing hidden."""
+        entity = torch.arange(graph.index.num_entities, device=rel.device)
+        row, via, span = graph.runs(entity, None)
+        asked, number = rel.unique(return_inverse=True)
+        query, run = (graph.index.inverse(asked)[:, None] == via).nonzero().unbind(1)
+        answered = self.profile.new_zeros(len(asked), len(entity))
+        answered[query, row[run]] = span.size[run].to(answered.dtype)
+        priors = (
+            _PRIOR_PACE * self.by_profile(asked) @ self._encoded(row, via, span.size, len(entity)).T
+        )
+        return (priors + _by_count(self.by_count(asked)[:, None], answered))[number]
+
+    def profiles(
+        self, graph: Neighbors, queries: Queries, query: Tensor, entity: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The profile `[n, channels]` of each `entity` `[n]`, as its `query` `[n]` sees it.
+
+        Also returns `[n, 2]`: its facts, and those in which it answers the query's relation.
+        """
+        # Queries share a profile, unless one of them hides a fact of that entity.
+        is_altered = (graph.ends(queries.hide)[query] == entity[:, None]).any(dim=1)
+        first, group = group_rows([entity, (query + 1) * is_altered])
+        hide = queries.hide[query[first]].masked_fill(~is_altered[first, None], -1)
+        row, via, span = graph.runs(entity[first], hide)
+        back = graph.index.inverse(queries.rel)[query]
+        run = find(row * self.layer.num_relations + via, group * self.layer.num_relations + back)
+        counts = (
+            segment_sum(span.size, row, len(first))[group],
+            torch.nn.functional.pad(span.size, (0, 1))[run],
+        )
+        profile = self._encoded(row, via, span.size, len(first)).index_select(0, group)
+        return profile, torch.stack(counts, dim=1).to(profile.dtype)
+
+    def _encoded(self, row: Tensor, rel: Tensor, size: Tensor, rows: int) -> Tensor:
+        """`[rows, channels]`, from the sorted `row`, the `rel` and the `size` `[runs]` of runs."""
+        starts, weight = (
+            offsets(row.bincount(minlength=rows))[:-1],
+            size.to(self.profile.dtype).log1p(),
+        )
+        total = embedding_bag(rel, self.profile, starts, mode="sum", per_sample_weights=weight)
+        return (total + self.profile[-1]).relu()
+
+
+def _by_count(terms: Tensor, answered: Tensor) -> Tensor:
+    """`terms` is `[..., 3]`, and `answered` `[...]` counts an entity's facts of the relation."""
+    return terms[..., 0] * answered.log1p() + terms[..., 1] * (answered > 0) + terms[..., 2]

@@ -1,0 +1,73 @@
+"""The path network's settings, and how they follow from the graph and the time allowed."""
+
+import math
+from typing import Any
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from kgreason.data import KnowledgeGraph
+from kgreason.models.base import MAX_DRAWS, TrainingOptions
+
+MAX_HOPS = 8
+
+_EPOCHS, _FEWEST_HOPS = 10, 3
+_MESSAGES_OF_A_HOP, _NARROWEST_FRONTIER = 6000, 100
+# The weights are shared by all entities, so training grows only with the root of the facts.
+_QUERIES_BY_ROOT, _MOST_QUERIES = 1500, 1_000_000
+# Of two cores. It is not measured at run time, since a resumed run must get the same network.
+_MESSAGES_A_SECOND = 1e8
+
+
+class PathOptions(TrainingOptions):
+    """The settings of a path network.
+
+    Attributes:
+        hops: the longest path.
+        frontier: the most entities that pass messages on in one hop. None keeps all.
+        fanout: an entity sends along at most this many edges of one relation, evenly sampled.
+        draws: how many wrong answers of a query get a gradient in the compiled loops.
+        teacher_share: how much of a query's target is the teacher's belief, if there is a teacher.
+    """
+
+    epochs: PositiveInt = _EPOCHS
+    patience: PositiveInt | None = None
+    batch_size: int = Field(64, ge=4)
+    learning_rate: PositiveFloat = 0.007
+    clip_norm: PositiveFloat | None = 2.0
+
+    hops: int = Field(4, ge=2, le=MAX_HOPS)
+    frontier: int | None = Field(100, ge=2, le=MAX_DRAWS)
+    fanout: int = Field(4096, ge=1, le=MAX_DRAWS)
+    channels: int = Field(32, ge=2, le=128)
+    draws: int = Field(32, ge=1, le=MAX_DRAWS)
+    weight_decay: NonNegativeFloat = 0.01
+    teacher_share: float = Field(0.3, ge=0, le=1)
+
+
+def plan(graph: KnowledgeGraph, seconds: float | None = None) -> dict[str, Any]:
+    """The depth, the frontier and the length of training that suit `graph`.
+
+    More `seconds` than the default takes buy a wider network as well as more steps.
+    """
+    degree = graph.edge_index.flatten().bincount().double()
+    degree = degree[degree > 0]
+    if len(degree) == 0:
+        return {}
+    entities, mean = len(degree), float(degree.mean())
+    # Walks meet hubs more often than the mean says. The frontier lies between the two.
+    sent = math.sqrt(mean * float(degree.square().sum() / degree.sum()))
+    distance = math.log(entities) / math.log(max(mean, 2))
+    hops = min(max(math.ceil(distance) + 1, _FEWEST_HOPS), MAX_HOPS)
+    frontier = max(min(_MESSAGES_OF_A_HOP / sent, entities / 16), _NARROWEST_FRONTIER)
+    queries = min(_QUERIES_BY_ROOT * math.sqrt(2 * graph.num_edges), _MOST_QUERIES)
+    scale = 1.0
+    if seconds is not None:
+        scale = max(seconds, 1) * _MESSAGES_A_SECOND / (queries * hops * frontier * sent)
+    channels = 64 if scale > 4 else 32
+    widening = min(max((scale * 32 / channels) ** (1 / 3), 0.25), 4)
+    return {
+        "hops": hops,
+        "frontier": round(frontier * widening),
+        "channels": channels,
+        "epoch_size": max(round(queries * scale * 32 / channels / widening / _EPOCHS), 256),
+    }

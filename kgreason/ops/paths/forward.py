@@ -1,0 +1,251 @@
+"""One query through every hop of the stock path network, on the CPU."""
+
+from typing import Any
+
+import numpy as np
+
+from kgreason.ops.compiler import compiled
+from kgreason.ops.paths.layout import (
+    BIAS,
+    BY_ANY,
+    BY_COUNT,
+    BY_DEGREE,
+    BY_SCORE,
+    EPSILON,
+    OFFSET,
+    PRIOR,
+    READOUT,
+    START,
+    Batch,
+    Edges,
+    Scratch,
+    Weights,
+)
+from kgreason.ops.simd import load, product, store, total, where_positive, zeros
+
+# These loops allocate nothing, and counting references to their many arrays would halve the speed.
+loop = compiled(_nrt=False, error_model="numpy")
+inlined = compiled(_nrt=False, error_model="numpy", forceinline=True)
+
+_ONE, _EPSILON = np.float32(1), np.float32(EPSILON)
+
+
+@loop
+def spread(edges: Edges, weights: Weights, scratch: Scratch, batch: Batch, query: int) -> int:
+    """Fills `scratch`, and returns how many entities are reached. The first is the query's own."""
+    s, hops, kinds = scratch, len(scratch.first_node) - 1, len(weights.profile)
+    channels, head = len(weights.mix) // hops, batch.head[query]
+    _forget_ends(s, batch, query)
+    s.reached[0], s.node_of[head], s.entity[1], s.sender[0], s.score[head] = head, 1, head, 1, 0
+    store(s.state, 0, load(weights.query_vectors, 3 * query + START))
+    s.first_node[0], s.first_sender[1], reached = 2, 1, 1
+    readout = load(weights.query_vectors, 3 * query + READOUT)
+
+    for hop in range(hops):
+        step = query * hops + hop
+        first, senders = s.first_node[hop], range(s.first_sender[hop], s.first_sender[hop + 1])
+        for sender in senders:
+            _list_messages(edges, s, batch, query, sender, kinds - 1)
+        nodes = np.uint32(first)
+        # With no branch, since whether a receiver is new cannot be predicted.
+        for message in range(s.first_message[senders.start], s.first_message[senders.stop]):
+            entity = s.receiver[message]
+            node = s.node_of[entity]
+            s.entity[nodes] = s.reached[np.uint32(reached)] = entity
+            s.node_of[entity] = s.receiver[message] = nodes if node < first else node
+            nodes, reached = np.uint32(nodes + (node < first)), reached + (node == 0)
+        s.first_node[hop + 1] = nodes
+        for node in range(first, nodes):
+            store(s.received, node, zeros(s.received))
+
+        for sender in senders:
+            _profile(edges, weights, s, batch, query, s.entity[s.sender[sender]])
+            s.gate[sender] = _gate(weights, s, hop, sender, earned(s, readout, hop, sender))
+            sent = load(s.state, sender) * s.gate[sender]
+            for message in range(s.first_message[sender], s.first_message[sender + 1]):
+                node, weight = s.receiver[message], step * kinds + s.rel[message]
+                store(
+                    s.received, node, load(s.received, node) + sent * load(weights.relation, weight)
+                )
+
+        for node in range(first, nodes):
+            entity, mixed = s.entity[node], product(s.received, node, weights.mix, hop * channels)
+            score = total(where_positive(mixed, mixed) * readout) * inverse_norm(mixed, channels)
+            s.score[entity] += score
+            s.priority[node - first] = _ordered(score, entity)
+        if hop + 1 < hops:
+            _keep_best(weights, s, hop, min(batch.keep, nodes - first))
+
+    _add_priors(edges, weights, s, batch, query, reached)
+    return reached
+
+
+@loop
+def clear(scratch: Scratch, batch: Batch, query: int, reached: int) -> None:
+    """Makes `scratch` ready for the next query."""
+    for entity in scratch.reached[:reached]:
+        scratch.node_of[entity], scratch.score[entity], scratch.slope[entity] = 0, 0, 0
+    _forget_ends(scratch, batch, query)
+
+
+@inlined
+def _forget_ends(scratch: Scratch, batch: Batch, query: int) -> None:
+    """The queries of a batch share their profiles, but for those with a hidden fact."""
+    for entity in batch.ends[query]:
+        if entity >= 0:
+            scratch.profiled_in[entity] = 0
+
+
+@inlined
+def inverse_norm(mixed: Any, channels: int) -> float:
+    return _ONE / np.sqrt(_EPSILON + total(mixed * mixed) * (_ONE / np.float32(channels)))
+
+
+@inlined
+def earned(scratch: Scratch, readout: Any, hop: int, sender: int) -> float:
+    """The score of `sender` in the hop before."""
+    return total(load(scratch.state, sender) * readout) if hop else np.float32(0)
+
+
+@inlined
+def visible(edges: Edges, batch: Batch, query: int, run: int) -> int:
+    """How many edges of `run` the query sees."""
+    start, end = edges.first_edge[run], edges.first_edge[run + 1]
+    size = np.int64(end - start)
+    for position in batch.hidden[query]:
+        size -= start <= position < end
+    return size
+
+
+@inlined
+def is_altered(batch: Batch, query: int, entity: int) -> bool:
+    """Whether the query hides an edge of `entity`."""
+    found = False
+    for source in batch.ends[query]:
+        found |= source == entity
+    return found
+
+
+@inlined
+def run_weight(edges: Edges, batch: Batch, query: int, run: int, altered: bool) -> float:
+    if altered:
+        return np.float32(np.log1p(visible(edges, batch, query, run)))
+    return edges.run_weight[run]
+
+
+@inlined
+def _profile(
+    edges: Edges, weights: Weights, s: Scratch, batch: Batch, query: int, entity: int
+) -> None:
+    if s.profiled_in[entity] == batch.number:
+        return
+    altered, value = (
+        is_altered(batch, query, entity),
+        load(weights.profile, len(weights.profile) - 1),
+    )
+    runs = range(edges.first_run[entity], edges.first_run[entity + 1])
+    for run in runs:
+        weight = run_weight(edges, batch, query, run, altered)
+        value += load(weights.profile, edges.run_rel[run]) * weight
+    store(s.profile, entity, where_positive(value, value))
+    s.profiled_in[entity], s.log_degree[entity] = batch.number, edges.log_degree[entity]
+    if altered:
+        degree = 0
+        for run in runs:
+            degree += visible(edges, batch, query, run)
+        s.log_degree[entity] = np.log1p(degree)
+
+
+@inlined
+def _gate(weights: Weights, s: Scratch, hop: int, sender: int, score: float) -> float:
+    entity, terms = s.entity[s.sender[sender]], weights.gate_terms[hop]
+    logit = terms[BIAS] + terms[BY_SCORE] * score + terms[BY_DEGREE] * s.log_degree[entity]
+    logit += total(load(s.profile, entity) * load(weights.gate_profile, hop))
+    return _ONE / (_ONE + np.exp(-logit))
+
+
+@inlined
+def _list_messages(
+    edges: Edges, s: Scratch, batch: Batch, query: int, sender: int, stay: int
+) -> None:
+    """Appends the relation and the target of each message of `sender`."""
+    entity, count = s.entity[s.sender[sender]], np.uint64(s.first_message[sender])
+    s.rel[count], s.receiver[count] = stay, entity
+    count += np.uint64(1)
+    runs = range(edges.first_run[entity], edges.first_run[entity + 1])
+    start, end = edges.first_edge[runs.start], edges.first_edge[runs.stop]
+    if end - start <= batch.fanout and not is_altered(batch, query, entity):
+        for edge in range(start, end):
+            s.rel[count], s.receiver[count] = edges.rel[edge], edges.target[edge]
+            count += np.uint64(1)
+    else:
+        for run in runs:
+            size, start = visible(edges, batch, query, run), edges.first_edge[run]
+            is_whole = size == edges.first_edge[run + 1] - start
+            for rank in range(min(size, batch.fanout)):
+                position = start + rank
+                if size > batch.fanout:  # As `spread_sample` does.
+                    position = start + (rank * size + batch.head[query] % size) // batch.fanout
+                if not is_whole:
+                    for gap in batch.hidden[query]:
+                        position += start <= gap <= position
+                s.rel[count], s.receiver[count] = edges.run_rel[run], edges.target[position]
+                count += np.uint64(1)
+    s.first_message[sender + 1] = count
+
+
+@inlined
+def _ordered(value: float, entity: int) -> int:
+    """An integer that grows with `value` and, among equals, falls with `entity`."""
+    bits = np.int64(np.float32(value + np.float32(0)).view(np.int32))
+    return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) + 0xFFFFFFFF - np.int64(entity)
+
+
+@loop
+def _keep_best(weights: Weights, s: Scratch, hop: int, keep: int) -> None:
+    """Makes the `keep` best nodes of `hop` the senders of the next."""
+    keys, low, high = s.priority, 0, np.int64(s.first_node[hop + 1] - s.first_node[hop])
+    while low < keep < high:  # Quickselect; the keys are distinct.
+        middle = (low + high) // 2
+        pivot, keys[middle] = keys[middle], keys[high - 1]
+        split = np.uint64(low)
+        for i in range(np.uint64(low), np.uint64(high - 1)):
+            key = keys[i]
+            keys[i], keys[split] = keys[split], key
+            split += np.uint64(key > pivot)
+        keys[high - 1], keys[split] = keys[split], pivot
+        low, high = (np.int64(split) + 1, high) if split < keep else (low, np.int64(split))
+    first, channels = s.first_sender[hop + 1], len(weights.mix) // (len(s.first_node) - 1)
+    for i in range(keep):
+        node = s.node_of[0xFFFFFFFF - (keys[i] & 0xFFFFFFFF)]
+        mixed = product(s.received, node, weights.mix, hop * channels)
+        store(s.state, first + i, where_positive(mixed, mixed) * inverse_norm(mixed, channels))
+        s.sender[first + i] = node
+    s.first_sender[hop + 2] = first + keep
+
+
+@loop
+def _add_priors(
+    edges: Edges, weights: Weights, s: Scratch, batch: Batch, query: int, reached: int
+) -> None:
+    relations = len(weights.profile) - 1
+    back, terms = (batch.rel[query] + relations // 2) % relations, weights.query_terms[query]
+    prior = load(weights.query_vectors, 3 * query + PRIOR)
+    for entity in s.reached[:reached]:
+        _profile(edges, weights, s, batch, query, entity)
+        run, size = edges.first_run[entity], edges.first_run[entity + 1] - edges.first_run[entity]
+        answered = np.float32(0)
+        if edges.roles[entity] >> np.uint64(back & 63) & np.uint64(1):
+            while size > 1:
+                half = size >> np.uint64(1)
+                run, size = run + half * np.uint64(edges.run_rel[run + half] <= back), size - half
+            weight = run_weight(edges, batch, query, run, is_altered(batch, query, entity))
+            answered = weight * np.float32(edges.run_rel[run] == back)
+        s.answered[entity] = answered
+        by_count = (
+            terms[BY_COUNT] * answered + terms[BY_ANY] * np.float32(answered > 0) + terms[OFFSET]
+        )
+        s.score[entity] += total(prior * load(s.profile, entity)) + by_count
+    head = batch.head[query]
+    if not batch.may_loop[query] or s.log_degree[head] == 0:
+        s.score[head] = -np.inf

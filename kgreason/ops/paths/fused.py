@@ -1,0 +1,200 @@
+"""Batches of queries through the compiled loops, on torch's number of threads."""
+
+import itertools
+import threading
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgreason.ops.paths.backward import cross_entropy, propagate_back
+from kgreason.ops.paths.forward import clear, loop, spread
+from kgreason.ops.paths.layout import Batch, Edges, Scratch, Weights
+from kgreason.ops.simd import Rows, rows
+from kgreason.ops.threads import in_threads
+
+# A batch is always cut alike, so that its gradient is the same on any number of threads.
+_TASKS = 8
+# The weights that all queries share. Each task sums its own gradient of them.
+_SHARED = "mix", "profile", "gate_profile", "gate_terms"
+_numbers = itertools.count(1)
+
+
+class Found(NamedTuple):
+    """The `row`, `entity` and `score` `[n]` of answers, and `frontier` `[rows, hops, keep]`.
+
+    The frontier has the entities that sent in each hop, padded with −1.
+    """
+
+    row: Tensor
+    entity: Tensor
+    score: Tensor
+    frontier: Tensor
+
+
+class FusedPaths:
+    """Runs the stock path network over `edges`. Each thread keeps its scratch between calls."""
+
+    def __init__(self, edges: Edges, keep: int, fanout: int) -> None:
+        self.edges, self.entities = edges, len(edges.log_degree)
+        self.keep, self.fanout = min(keep, self.entities), fanout
+        self.largest_run = int(np.diff(edges.first_edge).max(initial=0))
+        sizes = np.minimum(np.diff(edges.first_edge), fanout)
+        sent = np.diff(np.append(0, sizes.cumsum(dtype=np.int64))[edges.first_run]) + 1
+        self.messages = int(np.partition(sent, -self.keep)[-self.keep :].sum())
+        self._local = threading.local()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.edges, self.keep, self.fanout)
+
+    def scores(self, weights: Weights[Tensor], *queries: Tensor) -> Iterator[Found]:
+        """The answers of `queries`, which are the columns of a `Batch`, a few queries at a time."""
+        batch, tables = self._batch(queries), _arrays(weights)
+        hops, most = len(weights.mix), min(self.entities, len(weights.mix) * self.messages)
+
+        def run(part: range) -> Found:
+            entity, score = (
+                np.empty(len(part) * most, np.int64),
+                np.empty(len(part) * most, np.float32),
+            )
+            counts, frontier = (
+                np.empty(len(part), np.int64),
+                np.full((len(part), hops, self.keep), -1),
+            )
+            _score(
+                self.edges,
+                tables,
+                self._scratch(weights),
+                batch,
+                part.start,
+                counts,
+                entity,
+                score,
+                frontier,
+            )
+            row, size = np.repeat(np.arange(part.start, part.stop), counts), counts.sum()
+            return Found(*map(torch.from_numpy, (row, entity[:size], score[:size], frontier)))
+
+        return in_threads(run, _parts(len(batch.head)))
+
+    def loss(
+        self,
+        weights: Weights[Tensor],
+        *queries: Tensor,
+        targets: Tensor,
+        shares: Tensor,
+        draws: int,
+    ) -> Tensor:
+        """The summed cross-entropy of `targets` with their `shares`, both `[batch, k]`."""
+        batch, tables, parts = self._batch(queries), _arrays(weights), _parts(len(targets))
+        unmix = rows(weights.mix.mT.contiguous())
+        goals = (
+            targets.numpy(),
+            shares.numpy(),
+            draws,
+            torch.rand(len(targets), device="cpu").numpy(),
+        )
+        gradient = Weights(*map(torch.zeros_like, weights))
+        shared = {name: torch.stack([getattr(gradient, name)] * len(parts)) for name in _SHARED}
+
+        def run(task: int) -> float:
+            own = _arrays(
+                gradient._replace(**{name: table[task] for name, table in shared.items()})
+            )
+            scratch, part = self._scratch(weights), parts[task]
+            return _learn(
+                self.edges, tables, unmix, own, scratch, batch, part.start, part.stop, *goals
+            )
+
+        loss = sum(in_threads(run, range(len(parts))))
+        gradient = gradient._replace(**{name: table.sum(dim=0) for name, table in shared.items()})
+        return _KnownGradient.apply(loss, gradient, *weights)
+
+    def _batch(self, queries: tuple[Tensor, ...]) -> Batch:
+        columns = (column.contiguous().numpy() for column in queries)
+        return Batch._make([*columns, self.keep, self.fanout, next(_numbers)])
+
+    def _scratch(self, weights: Weights[Tensor]) -> Scratch:
+        if not hasattr(self._local, "scratch"):
+            hops, channels, _ = weights.mix.shape
+            self._local.scratch = Scratch.reserve(
+                self.entities, channels, hops, self.keep, self.messages
+            )
+        return self._local.scratch
+
+
+class _KnownGradient(torch.autograd.Function):
+    """A loss whose gradient was found with it, while each query's states were in the cache."""
+
+    @staticmethod
+    def forward(ctx: Any, loss: float, gradient: Weights[Tensor], *weights: Tensor) -> Tensor:
+        ctx.gradient = gradient
+        return weights[0].new_tensor(loss)
+
+    @staticmethod
+    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
+        return None, None, *(table.mul_(slope) for table in vars(ctx).pop("gradient"))
+
+
+def _parts(size: int) -> list[range]:
+    cuts = sorted({size * task // _TASKS for task in range(_TASKS + 1)})
+    return list(map(range, cuts, cuts[1:]))
+
+
+def _arrays(weights: Weights[Tensor]) -> Weights[np.ndarray]:
+    numbers = (table.detach().contiguous().numpy() for table in weights[5:])
+    return Weights(*(rows(table.contiguous()) for table in weights[:5]), *numbers)
+
+
+@loop
+def _score(
+    edges: Edges,
+    weights: Weights,
+    scratch: Scratch,
+    batch: Batch,
+    start: int,
+    counts: np.ndarray,
+    entities: np.ndarray,
+    scores: np.ndarray,
+    frontier: np.ndarray,
+) -> None:
+    size = 0
+    for row in range(len(counts)):
+        query, before = start + row, size
+        reached = spread(edges, weights, scratch, batch, query)
+        for entity in scratch.reached[:reached]:
+            entities[size], scores[size] = entity, scratch.score[entity]
+            size += scratch.score[entity] != -np.inf
+        counts[row] = size - before
+        for hop in range(frontier.shape[1]):
+            first = np.int64(scratch.first_sender[hop])
+            for i in range(scratch.first_sender[hop + 1] - first):
+                frontier[row, hop, i] = scratch.entity[scratch.sender[first + i]]
+        clear(scratch, batch, query, reached)
+
+
+@loop
+def _learn(
+    edges: Edges,
+    weights: Weights,
+    unmix: Rows,
+    gradient: Weights,
+    scratch: Scratch,
+    batch: Batch,
+    start: int,
+    stop: int,
+    targets: np.ndarray,
+    shares: np.ndarray,
+    draws: int,
+    offsets: np.ndarray,
+) -> float:
+    loss = 0.0
+    for query in range(start, stop):
+        reached = spread(edges, weights, scratch, batch, query)
+        goal = targets[query], shares[query], draws, offsets[query]
+        loss += cross_entropy(edges, gradient, scratch, batch, query, reached, *goal)
+        propagate_back(edges, weights, unmix, gradient, scratch, batch, query, reached)
+        clear(scratch, batch, query, reached)
+    return loss

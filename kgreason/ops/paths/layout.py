@@ -1,0 +1,148 @@
+"""What the path network's compiled loops read and write."""
+
+from typing import Generic, NamedTuple, Self, TypeVar
+
+import numpy as np
+import torch
+
+from kgreason.ops.simd import Rows, rows
+
+_Table = TypeVar("_Table")
+
+EPSILON = 0.1
+"""Added to a state's mean square, so that a faint message stays faint."""
+
+# The rows of `query_vectors`, and the columns of `gate_terms` and of `query_terms`.
+START, READOUT, PRIOR = range(3)
+BIAS, BY_SCORE, BY_DEGREE = range(3)
+BY_COUNT, BY_ANY, OFFSET = range(3)
+
+
+class Edges(NamedTuple):
+    """Directed edges, sorted by source and relation. A *run* is the edges that share both.
+
+    Attributes:
+        first_run: `[entities + 1]`.
+        first_edge: `[runs + 1]`.
+        run_rel, run_weight: `[runs]`; the weight is log(1 + edges).
+        rel, target: `[edges]`.
+        log_degree: `[entities]`, log(1 + edges).
+        roles: `[entities]`, with the bit `rel % 64` set for each relation that the entity has.
+    """
+
+    first_run: np.ndarray
+    first_edge: np.ndarray
+    run_rel: np.ndarray
+    run_weight: np.ndarray
+    rel: np.ndarray
+    target: np.ndarray
+    log_degree: np.ndarray
+    roles: np.ndarray
+
+
+class Weights(NamedTuple, Generic[_Table]):
+    """The weights for a batch, or their gradients.
+
+    Attributes:
+        relation: `[batch, hops, 2R + 1, channels]`; the last relation is the step that stays.
+        query_vectors, query_terms: `[batch, 3, channels]` and `[batch, 3]`.
+        gate_profile, gate_terms: `[hops, channels]` and `[hops, 3]`.
+        mix: `[hops, channels, channels]`.
+        profile: `[2R + 1, channels]`; the last row is the bias.
+    """
+
+    relation: _Table
+    query_vectors: _Table
+    mix: _Table
+    profile: _Table
+    gate_profile: _Table
+    gate_terms: _Table
+    query_terms: _Table
+
+
+class Scratch(NamedTuple):
+    """One thread's record of one query. A *node* is an entity in one hop; node 0 is none.
+
+    The memory is only reserved, and a query touches as much as it needs.
+    """
+
+    # By entity.
+    node_of: np.ndarray
+    score: np.ndarray
+    slope: np.ndarray
+    profile: Rows
+    log_degree: np.ndarray
+    answered: np.ndarray
+    profiled_in: np.ndarray
+    # The entities reached, each once, with their terms of the softmax.
+    reached: np.ndarray
+    odds: np.ndarray
+    # By node.
+    entity: np.ndarray
+    received: Rows
+    sender_of: np.ndarray
+    has_gradient: np.ndarray
+    priority: np.ndarray
+    # By sender, which is a node of the frontier.
+    sender: np.ndarray
+    state: Rows
+    state_gradient: Rows
+    gate: np.ndarray
+    first_message: np.ndarray
+    # By message.
+    rel: np.ndarray
+    receiver: np.ndarray
+    # By hop.
+    first_node: np.ndarray
+    first_sender: np.ndarray
+    spare: Rows
+
+    @classmethod
+    def reserve(cls, entities: int, channels: int, hops: int, keep: int, messages: int) -> Self:
+        """`messages` is the most that one hop can send."""
+        width = min(entities, messages)
+        nodes, senders = hops * width + 3, hops * keep + 2
+
+        def ids(size: int) -> np.ndarray:
+            return np.zeros(size, np.uint32)
+
+        def numbers(size: int) -> np.ndarray:
+            return np.zeros(size, np.float32)
+
+        def vectors(size: int) -> Rows:
+            return rows(torch.empty(size, channels, dtype=torch.float, device="cpu"))
+
+        return cls(
+            *(ids(entities), numbers(entities), numbers(entities), vectors(entities)),
+            *(numbers(entities), numbers(entities), np.zeros(entities, np.int64)),
+            *(ids(entities + 1), numbers(entities)),
+            *(ids(nodes), vectors(nodes), ids(nodes), np.zeros(nodes, np.bool_)),
+            np.zeros(width, np.int64),
+            *(ids(senders), vectors(senders), vectors(senders), numbers(senders), ids(senders)),
+            *(ids(hops * messages), ids(hops * messages)),
+            *(ids(hops + 1), ids(hops + 1), vectors(1)),
+        )
+
+
+class Batch(NamedTuple):
+    """Queries, and how far each may spread.
+
+    Attributes:
+        head, rel: `[batch]`.
+        hidden: `[batch, k]`, the ascending positions of the edges that each must not see, and
+            then positions past every edge.
+        ends: `[batch, k]`, the entities of those edges, or −1.
+        may_loop: `[batch]`, whether the query's own entity may answer it.
+        keep: the most entities that send in one hop.
+        fanout: the most edges of one run that carry a message.
+        number: differs from that of every earlier batch, whose profiles are stale.
+    """
+
+    head: np.ndarray
+    rel: np.ndarray
+    hidden: np.ndarray
+    ends: np.ndarray
+    may_loop: np.ndarray
+    keep: int
+    fanout: int
+    number: int
