@@ -109,6 +109,10 @@ class ChainMiner:
         sides = torch.stack(
             [self._select(*side, worth) for side in ((relation, body), backwards)], 1
         )
+        # Behind a hub, one direction may afford no chain. A sample of one is better than silence.
+        kept_support = sides * support[:, None]
+        if kept_support.any():
+            sides[kept_support.amax(dim=1).argmax()] |= ~kept_support.any(dim=0)
         free = torch.full_like(support, FREE)
         body = torch.nn.functional.pad(body, (0, MAX_CHAIN - self.max_length), value=-1)
         support = support * facts // len(sample)

@@ -136,3 +136,11 @@ def test_chains_stop_growing_once_plenty_link_a_typical_fact(relations, length, 
     pairs = [(f"{g}.{a}", f"{g}.{b}") for g in range(3) for a in range(5) for b in range(a)]
     graph = KnowledgeGraph.from_triples((a, f"r{r}", b) for a, b in pairs for r in range(relations))
     assert (mine_bank(graph, constants=False).body >= 0).sum(dim=1).max() == length
+
+
+def test_a_direction_behind_a_hub_keeps_its_best_chain():
+    facts = [(f"p{i}", "lives", "city") for i in range(400)] + [("city", "within", "land")]
+    graph = KnowledgeGraph.from_triples(facts + [(f"p{i}", "resident", "land") for i in range(50)])
+    rules = mine_bank(graph, max_length=2, walks=100, constants=False)
+    both = map(str, rules.select(rules.sides.all(dim=1)).named(graph))
+    assert "resident(X,Y) :- lives(X,A), within(A,Y)." in both
