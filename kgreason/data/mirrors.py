@@ -28,6 +28,8 @@ logger = logging.getLogger(__name__)
 # Relations mirror each other if fewer of their facts than this share lack a mirror.
 _MOST_GAPS = 0.2
 _SAMPLE = 64
+# A given split is worth a warning if this share of its held-out facts have mirrors in training.
+_MANY_LEAKS = 0.1
 
 
 class Mirrors(NamedTuple):
@@ -142,6 +144,8 @@ def report_mirrors(graph: KnowledgeGraph) -> None:
         logger.info(
             "%s; %s, but not always, since some mirrors are missing: %s", stored, together, count
         )
+    elif leaks < _MANY_LEAKS * len(held_out):
+        logger.info("%s; the given split is kept, and %s", stored, count)
     else:
         logger.warning("%s; the given split is kept, but %s, which makes them easy", stored, count)
 

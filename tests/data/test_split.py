@@ -6,6 +6,7 @@ import torch
 import kgreason
 from kgreason.data import KnowledgeGraph, Queries, facts_like_validation, hold_out
 from kgreason.data.mirrors import find_mirrors, hide_mirrors, report_mirrors
+from kgreason.datasets import generate_family
 
 BOTH = ["valid", "test"]
 QUICK = {"mining": {"max_length": 2}, "additive": {"epochs": 5}}
@@ -118,6 +119,13 @@ def test_a_given_split_that_leaks_is_noted_and_trained_for(caplog):
     assert training_queries(graph).hide.dim() == 1
     report_mirrors(graph)
     assert "20 of the 20 held-out facts have their mirror in training" in caplog.text
+
+
+def test_the_few_mirrors_of_the_demo_are_counted_with_no_warning(caplog):
+    caplog.set_level("INFO", "kgreason")
+    report_mirrors(generate_family().graph)
+    assert [record.levelname for record in caplog.records] == ["INFO"]
+    assert "48 of the 892 held-out facts" in caplog.text
 
 
 def test_an_undirected_networkx_graph_of_random_edges_scores_like_chance():
