@@ -19,7 +19,7 @@ from kgreason.ops import group_rows
 logger = logging.getLogger(__name__)
 
 # The triples that are kept apart from the edges.
-_APART = ("valid_triples", "test_triples", "false_triples")
+_APART = ("valid_triples", "test_triples", "false_triples", "test_false_triples")
 _OF_THE_GRAPH = {
     *_APART,
     *("relation_names", "unseen_entities", "unseen_relations", "label_table", "type_names"),
@@ -57,7 +57,8 @@ class KnowledgeGraph(Data):
         entity_names, relation_names: by id.
         labels: what to display for an entity or a relation, by name, where that is not the name.
         valid_triples, test_triples: `[n, 3]`, as head, relation, tail.
-        false_triples: `[n, 3]`, facts that are known to be false. None of them is in a split.
+        false_triples: `[n, 3]`, facts that are known to be false, and may be learned from.
+        test_false_triples: `[n, 3]`, the false facts of the test split. Nothing learns from them.
         unseen_entities, unseen_relations: the names of the later ids.
         entity_type: optional, `[entities]`, an index into `type_names`, or −1 for no type.
         known_signatures: optional, `[n, 2]`, directed relations with a type that they take, be it
@@ -69,6 +70,7 @@ class KnowledgeGraph(Data):
     valid_triples: Tensor = _item("valid_triples")
     test_triples: Tensor = _item("test_triples")
     false_triples: Tensor = _item("false_triples")
+    test_false_triples: Tensor = _item("test_false_triples")
 
     def __init__(
         self,
@@ -92,7 +94,7 @@ class KnowledgeGraph(Data):
         self.relation_names = list(relation_names)
         self.labels = dict(labels or {})
         self.num_nodes = len(self.entity_names)
-        self.valid_triples = self.test_triples = self.false_triples = edge_index.new_empty(0, 3)
+        self.update(dict.fromkeys(_APART, edge_index.new_empty(0, 3)))
         self.unseen_entities: list[str] = []
         self.unseen_relations: list[str] = []
         self.borrowed_splits: list[str] = []
@@ -107,6 +109,7 @@ class KnowledgeGraph(Data):
         test: Iterable[NamedTriple] = (),
         *,
         false: Iterable[NamedTriple] = (),
+        test_false: Iterable[NamedTriple] = (),
         types: Mapping[str, str] | None = None,
         labels: Mapping[str, str] | None = None,
         entity_names: Sequence[str] = (),
@@ -117,7 +120,7 @@ class KnowledgeGraph(Data):
         A fact that an earlier split has too is left out of the later one, with a warning.
 
         Args:
-            false: facts that are known to be false, as for `with_false_facts`.
+            false, test_false: facts that are known to be false, as for `with_false_facts`.
             types: the type of each entity that has one.
             entity_names, relation_names: names that take the first ids, in this order.
         """
@@ -144,6 +147,7 @@ class KnowledgeGraph(Data):
             unseen_relations=list(relations)[len(seen_relations) :],
         )
         graph = graph.with_false_facts(false) if false else graph
+        graph = graph.with_false_facts(test_false, test=True) if test_false else graph
         return graph.with_types(types) if types else graph
 
     def __repr__(self) -> str:
@@ -175,7 +179,7 @@ class KnowledgeGraph(Data):
         self.__dict__.update(state)
         if "labels" in (stored := self._store):  # From `torch.save`, before there were false facts.
             self.__dict__["_store"] = _Storage(_parent=self)
-            self.update({"false_triples": stored.test_triples[:0], **stored})
+            self.update({**dict.fromkeys(_APART, stored.test_triples[:0]), **stored})
 
     def __inc__(self, key: str, value: Any, *args: Any, **kwargs: Any) -> Any:
         if key in _APART:
@@ -277,13 +281,19 @@ class KnowledgeGraph(Data):
             **{key: triples[:0] for key, triples in borrowed.items()},
         )
 
-    def with_false_facts(self, facts: Iterable[NamedTriple]) -> Self:
+    def with_false_facts(self, facts: Iterable[NamedTriple], *, test: bool = False) -> Self:
         """A shallow copy in which `facts` are known to be false. Their names may be new.
 
         One that the graph has as true leaves its split, with a warning: a disputed fact proves
         nothing. No entity or relation changes its id.
+
+        Args:
+            test: they belong to the test split, so whatever the other splits say of them stands.
         """
         graph, false = self.encode(facts)
+        if test:
+            earlier = torch.cat([self.triples, self.valid_triples, self.false_triples])
+            false = false[~_is_among(false, earlier)]
         splits = self.triples, self.valid_triples, self.test_triples
         disputed = false[_is_among(false, torch.cat(splits))]
         if len(disputed):
@@ -292,10 +302,15 @@ class KnowledgeGraph(Data):
                 len(disputed),
                 graph.named(disputed[:1])[0],
             )
-            evidence, valid, test = (~_is_among(split, disputed) for split in splits)
-            graph = graph.edge_subgraph(evidence)
-            graph.valid_triples, graph.test_triples = splits[1][valid], splits[2][test]
-        return graph.replace(false_triples=torch.cat([self.false_triples, false]).unique(dim=0))
+            graph = graph.edge_subgraph(~_is_among(splits[0], disputed))
+        graph = graph.withdraw(false)
+        key = "test_false_triples" if test else "false_triples"
+        return graph.update({key: torch.cat([graph[key], false]).unique(dim=0)})
+
+    def withdraw(self, triples: Tensor) -> Self:
+        """A shallow copy in which none of `triples` `[n, 3]` is held out or false."""
+        apart = {key: self[key] for key in _APART if len(self[key])}
+        return self.replace(**{key: x[~_is_among(x, triples)] for key, x in apart.items()})
 
     def triples_apart(self, new_id: Tensor) -> dict[str, Tensor]:
         """The held-out and the false facts with other ids, as attributes for `replace`.

@@ -27,14 +27,14 @@ def grow(graph: KnowledgeGraph, facts: Collection[NamedTriple]) -> KnowledgeGrap
     order = (~is_seen).byte().argsort(stable=True)
     names, new_id, seen = [names[i] for i in order.tolist()], order.argsort(), int(is_seen.sum())
     added, apart = renumber(added, new_id), graph.triples_apart(new_id)
-    is_added = graph.replace(added).contains
-    if overruled := int(is_added(apart["false_triples"]).sum()):
+    false = torch.cat([apart["false_triples"], apart["test_false_triples"]])
+    if overruled := int(graph.replace(added).contains(false).sum()):
         logger.warning("%d of the new facts were known to be false, and now are true", overruled)
     grown = graph.replace(
         torch.cat([graph.triples, added]),
         entity_names=names[:seen],
         unseen_entities=names[seen:],
         num_nodes=seen,
-        **{key: triples[~is_added(triples)] for key, triples in apart.items()},
-    )
+        **apart,
+    ).withdraw(added)
     return grown.with_types(graph.types_by_name()) if "entity_type" in graph else grown

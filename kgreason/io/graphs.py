@@ -56,7 +56,7 @@ def build_graph(
     """The graph of the facts of "train", "valid" and "test". Logs one line that describes them."""
     tables = [facts.table for _, facts in parts]
     true: dict[str, Iterable[NamedTriple]] = {}
-    false: list[NamedTriple] = []
+    false: dict[str, set[NamedTriple]] = defaultdict(set)
     for split in dict(parts):
         files = [facts for name, facts in parts if name == split]
         denied = {fact for facts in files for fact in facts.false}
@@ -67,24 +67,26 @@ def build_graph(
                 *(source, len(overruled), split, min(overruled)),
             )
             denied -= overruled
-        false += denied
+        false[split] = denied
         true[split] = [x for facts in files for x in facts.true] if files[1:] else files[0].true
     graph = KnowledgeGraph.from_triples(
         *(true.get(split, ()) for split in ("train", "valid", "test")),
-        false=false,
+        false=false["train"] | false["valid"],
+        test_false=false["test"],
         types=dict(ChainMap(*(table.types for table in tables))),
         entity_names=tables[0].entity_names,
         relation_names=tables[0].relation_names,
     )
+    denials = len(graph.false_triples) + len(graph.test_false_triples)
     if not graph.num_edges:
-        raise InputError(f"{tables[0].source} holds no facts" + " that are true" * bool(false))
+        raise InputError(f"{tables[0].source} holds no facts" + " that are true" * bool(denials))
     entities = graph.entity_names + graph.unseen_entities
     relations = graph.relation_names + graph.unseen_relations
     if labels := ChainMap(*(x.labels for x in tables), *(x.default_labels for x in tables)):
         graph.labels = {name: labels[name] for name in entities + relations if name in labels}
 
     sizes = {x: graph.num_edges if x == "train" else len(graph[f"{x}_triples"]) for x in true}
-    total, denials = sum(sizes.values()), len(graph.false_triples)
+    total = sum(sizes.values())
     forms = (x.table.form + f"; {x.layout.describe()}" * (not x.table.is_ordered) for _, x in parts)
     counts = _counted(total, "fact")
     counts += f" ({', '.join(f'{n:,} {x}' for x, n in sizes.items())})" if len(sizes) > 1 else ""

@@ -30,6 +30,7 @@ def in_terms_of(
         usable,
         *splits[1:],
         false=other.named(other.false_triples),
+        test_false=other.named(other.test_false_triples),
         types=other.types_by_name() or ours.types_by_name(),
         labels=ours.labels | other.labels,
         entity_names=() if new else ours.entity_names,

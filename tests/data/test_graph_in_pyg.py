@@ -9,7 +9,7 @@ from kgreason.data import KnowledgeGraph
 from kgreason.errors import InputError
 from tests.oracles import facts_of
 
-KINDS = ("triples", "valid_triples", "test_triples", "false_triples")
+KINDS = ("triples", "valid_triples", "test_triples", "false_triples", "test_false_triples")
 
 
 def named(graph):
@@ -24,6 +24,7 @@ def graph():
         facts_of("a p c, b p d, c p b, d p a"),
         facts_of("a q new, d q new, b r a, c s c"),
         false=facts_of("b p a, d p b, c t odd, odd p new"),
+        test_false=facts_of("b s a, d s b, c s odd, odd s new"),
         types=dict(zip("abcd", "WXYZ", strict=True)),
         labels={"c": "Cy"},
     )
