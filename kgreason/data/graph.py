@@ -12,6 +12,7 @@ from torch_geometric.data.data import DataEdgeAttr, DataTensorAttr
 from torch_geometric.data.storage import GlobalStorage
 
 from kgreason.data.encoding import NamedTriple, encode_facts
+from kgreason.data.transforms import adapt_transforms
 from kgreason.errors import InputError
 from kgreason.logic import Atom
 from kgreason.ops import group_rows
@@ -307,9 +308,13 @@ class KnowledgeGraph(Data):
         key = "test_false_triples" if test else "false_triples"
         return graph.update({key: torch.cat([graph[key], false]).unique(dim=0)})
 
+    def apart(self) -> dict[str, Tensor]:
+        """The held-out and the false facts, each `[n, 3]`, as attributes for `replace`."""
+        return {key: self[key] for key in _APART}
+
     def withdraw(self, triples: Tensor) -> Self:
         """A shallow copy in which none of `triples` `[n, 3]` is held out or false."""
-        apart = {key: self[key] for key in _APART if len(self[key])}
+        apart = {key: facts for key, facts in self.apart().items() if len(facts)}
         return self.replace(**{key: x[~_is_among(x, triples)] for key, x in apart.items()})
 
     def triples_apart(self, new_id: Tensor) -> dict[str, Tensor]:
@@ -318,7 +323,7 @@ class KnowledgeGraph(Data):
         Args:
             new_id: `[entities + unseen entities]`. The facts of an entity with −1 are left out.
         """
-        renumbered = {key: renumber(self[key], new_id) for key in _APART}
+        renumbered = {key: renumber(triples, new_id) for key, triples in self.apart().items()}
         return {key: triples[(triples >= 0).all(dim=1)] for key, triples in renumbered.items()}
 
     def subgraph(self, subset: Tensor) -> Self:
@@ -340,7 +345,7 @@ class KnowledgeGraph(Data):
 
     def check(self) -> None:
         """Raises `InputError` for ids out of range, repeated names and repeated facts."""
-        if self.edge_index.shape != (2, len(self.edge_type)):
+        if "edge_index" not in self or self.edge_index.shape != (2, len(self.edge_type)):
             raise InputError("edge_index must have the shape [2, facts], and edge_type [facts]")
         if self.num_nodes != len(self.entity_names):
             raise InputError(f"{self.num_nodes} nodes have {len(self.entity_names)} `entity_names`")
@@ -393,6 +398,7 @@ def _ascends(head: Tensor, relation: Tensor, tail: Tensor) -> bool:
     return bool(ordered.all())
 
 
+adapt_transforms(KnowledgeGraph)
 torch.serialization.add_safe_globals(
     [KnowledgeGraph, DataEdgeAttr, DataTensorAttr, GlobalStorage, _Storage]
 )
