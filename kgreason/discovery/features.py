@@ -1,0 +1,231 @@
+"""What the model and the graph say about a triple, from both its ends, while it is hidden."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from kgreason import memory
+from kgreason.data import FactIndex, KnowledgeGraph, Queries
+from kgreason.data.mirrors import find_mirrors
+from kgreason.discovery.roles import Roles
+from kgreason.models import LinkPredictor
+from kgreason.models.base import distinct_queries
+from kgreason.ops import find, segment_cumsum
+from kgreason.ops.ranks import require_numbers, strike
+
+RIVALS = 10
+"""An answer is judged beside this many of its query's best."""
+
+_FAINTEST = 1e-9
+# With fewer gaps than this, a mirror is a second copy of its fact, and no evidence for it.
+_MOST_GAPS = 0.01
+
+
+class Standing(NamedTuple):
+    """How answers stand among the other new answers of their queries. Each field is `[n]`.
+
+    Attributes:
+        score: as shown, or −inf.
+        belief, share: in [0, 1]; the first compares across queries, the second within one.
+        place: from 1, and the last of those that it ties with; past `RIVALS` it is `RIVALS + 1`.
+        rival: the best other answer if it scores higher, or else −1.
+    """
+
+    score: Tensor
+    belief: Tensor
+    share: Tensor
+    place: Tensor
+    rival: Tensor
+
+
+class Assessed(NamedTuple):
+    """`n` triples.
+
+    Attributes:
+        features: `[n, features]`.
+        fact: `[n]`, the id among the known facts, or −1.
+        standing: `[2n]`, from the head and then from the tail.
+        answers: `[2, n]`, the other known answers of those two queries.
+        chance: `[2, n]`, that a random replacement of the head, or the tail, is this one.
+    """
+
+    features: Tensor
+    fact: Tensor
+    standing: Standing
+    answers: Tensor
+    chance: Tensor
+
+
+class Assessor:
+    """Asks `model`, whose evidence is that of `graph`, about any triples.
+
+    Attributes:
+        known: the evidence and then the held-out facts, so a fact of the evidence keeps its id.
+        false: the facts that are known to be false.
+    """
+
+    def __init__(self, model: LinkPredictor, graph: KnowledgeGraph) -> None:
+        self.model, self.graph = model, graph
+        held_out = torch.cat([graph.valid_triples, graph.test_triples])
+        held_out, false = (part[graph.can_score(part)] for part in (held_out, graph.false_triples))
+        sizes = graph.num_entities, graph.num_relations
+        self.known = FactIndex(torch.cat([graph.triples, held_out]), *sizes)
+        self.false, self.roles = FactIndex(false, *sizes), Roles(self.known)
+
+    def __call__(
+        self, triples: Tensor, without: Tensor | None = None, standing: Standing | None = None
+    ) -> Assessed:
+        """Assesses `triples` `[n, 3]`.
+
+        Args:
+            without: as for `queries`.
+            standing: `[2n]`, to use instead of asking the model.
+        """
+        queries = self.queries(triples, without)
+        (head, rel, _, hide), size = queries, len(triples)
+        standing = standing or self._standing(queries)
+        answers = self.known.span(head, rel, hide=hide).size
+        affinity, lift, _ = self.roles.fit(head, rel, hide)
+        is_new = answers == 0
+        belief, share = (value.logit(_FAINTEST) for value in (standing.belief, standing.share))
+        sides = torch.stack(
+            [
+                belief,
+                belief.clamp(-6, 6),
+                share.clamp(max=0),
+                share.clamp(-4, 0),
+                share.clamp(0, 6),
+                (standing.score > -torch.inf).double(),
+                self.roles.growth(rel, answers, hide[:, 0] >= 0).log(),
+                answers.double().log1p(),
+                is_new.double(),
+                affinity.log() * is_new,
+                affinity.log(),
+                lift.log(),
+            ],
+            dim=1,
+        ).unflatten(0, (2, size))
+        is_loop = (triples[:, 0] == triples[:, 2]).double()[:, None]
+        features = torch.cat([*sides, sides[..., :5].amax(dim=0), is_loop], dim=1)
+        chance = self.roles.chance(rel, ~is_new).view(2, size)
+        return Assessed(features, hide[:size, 0], standing, answers.view(2, size), chance)
+
+    def queries(self, triples: Tensor, without: Tensor | None = None) -> Queries:
+        """Both queries of `triples` `[n, 3]`, whose `hide` `[2n, k]` begins with the fact itself.
+
+        Args:
+            without: `[n]`, the id of one more fact to hide from each, or −1.
+        """
+        queries = Queries.from_triples(triples, self.graph.num_relations)
+        fact = self.known.lookup(*queries[:3])
+        hide = torch.column_stack([fact] if without is None else [fact, without.repeat(2)])
+        if (hide >= 0).any():
+            hide = torch.cat([hide, self._copies[hide].flatten(1)], dim=1)
+        return queries._replace(hide=hide)
+
+    def for_model(self, queries: Queries) -> Queries:
+        """`queries` as the model takes them: it has no held-out facts to hide."""
+        hide = queries.hide.masked_fill(queries.hide >= self.graph.num_edges, -1)
+        return queries._replace(hide=hide.squeeze(-1) if hide.dim() == 2 else hide)
+
+    def best_answers(
+        self, head: Tensor, rel: Tensor, top: int
+    ) -> Iterator[tuple[int, Queries, Standing]]:
+        """Batches of the `top` new answers of the queries `head`, `rel` `[n]`.
+
+        Each comes with the number of queries that it took.
+        """
+        nothing = torch.full_like(head, -1)
+        for _, batch, scores in self._scores(Queries(head, rel, nothing, nothing)):
+            score, entity = _best(scores, max(top, RIVALS + 1))
+            row, column = (score[:, :top] > -torch.inf).nonzero().unbind(1)
+            found = batch.select(row)._replace(tail=entity[row, column])
+            rivals = score[row, : RIVALS + 1], entity[row, : RIVALS + 1]
+            yield len(score), found, self._among(score[row, column], found.tail, *rivals)
+
+    def _standing(self, queries: Queries) -> Standing:
+        first, query = distinct_queries(queries.head, queries.rel, queries.hide)
+        query, order = query.sort(stable=True)
+        own = torch.empty(len(query), dtype=torch.double, device=query.device)
+        rivals, entities = (
+            own.new_empty(len(own), RIVALS + 1),
+            query.new_empty(len(own), RIVALS + 1),
+        )
+        for start, _, scores in self._scores(queries.select(first)):
+            low, high = torch.searchsorted(query, query.new_tensor([start, start + len(scores)]))
+            rows, row = order[low:high], query[low:high] - start
+            own[rows] = _cells(scores, row, queries.tail[rows])
+            rivals[rows], entities[rows] = (part[row] for part in _best(scores, RIVALS + 1))
+        return self._among(own, queries.tail, rivals, entities)
+
+    def _among(self, own: Tensor, entity: Tensor, rivals: Tensor, entities: Tensor) -> Standing:
+        """`own`, `entity` `[n]`, beside the best `rivals`, `entities` `[n, RIVALS + 1]`."""
+        is_other = (entities != entity[:, None]).long()
+        others = is_other.argsort(dim=1, descending=True, stable=True)[:, :RIVALS]
+        rivals, entities = rivals.gather(1, others), entities.gather(1, others)
+        scores = torch.cat([own[:, None], rivals], dim=1)
+        scored = scores > -torch.inf
+        shown = self.model.shown_scores(scores[scored])
+        belief, weight = (
+            torch.zeros_like(scores).masked_scatter_(scored, value)
+            for value in self.model.beliefs(scored.nonzero()[:, 0], shown, len(own))
+        )
+        return Standing(
+            scores.masked_scatter(scored, shown)[:, 0],
+            belief[:, 0],
+            weight[:, 0] / weight.sum(dim=1).clamp(min=1e-300),
+            (scores >= own[:, None]).sum(dim=1),
+            entities[:, 0].where(rivals[:, 0] > own, -1),
+        )
+
+    @torch.no_grad()
+    def _scores(self, queries: Queries) -> Iterator[tuple[int, Queries, Tensor]]:
+        """Each batch's first row, its queries, and their scores less those of known answers."""
+        size = memory.queries_at_once(self.graph.num_entities)
+        for start in range(0, len(queries.head), size):
+            batch = queries.select(slice(start, start + size))
+            scores = self.model.predict(batch.head, batch.rel, self.for_model(batch).hidden)
+            known = self.known.neighbors(batch.head, batch.rel, batch.hide)
+            yield start, batch, strike(require_numbers(scores), *known)
+
+    @cached_property
+    def _copies(self) -> Tensor:
+        """`[facts + 1, k]`: the mirrors to hide with each known fact, padded with −1."""
+        mirrors = find_mirrors(self.known.triples)
+        is_copy = mirrors.gaps[mirrors.kind] < _MOST_GAPS
+        fact, order = mirrors.fact[is_copy].sort(stable=True)
+        column = segment_cumsum(torch.ones_like(fact), fact) - 1
+        copies = fact.new_full((self.known.num_facts + 1, len(column.unique())), -1)
+        return copies.index_put_((fact, column), mirrors.mirror[is_copy][order])
+
+
+def _best(scores: Tensor, top: int) -> tuple[Tensor, Tensor]:
+    """The `top` `scores` of each row and their entities, `[batch, top]`; −inf pads a row."""
+    shape = len(scores), top
+    best = torch.full(shape, -torch.inf, dtype=torch.double, device=scores.device)
+    entity = torch.full(shape, -1, device=scores.device)
+    if not scores.is_sparse:
+        width = min(top, scores.size(1))
+        best[:, :width], entity[:, :width] = scores.topk(width)
+        return best, entity
+    (row, column), order = scores.indices(), scores.values().argsort(descending=True, stable=True)
+    order = order[row[order].argsort(stable=True)]
+    place = segment_cumsum(torch.ones_like(row), row.contiguous()) - 1
+    order, place = order[place < top], place[place < top]
+    best[row[order], place], entity[row[order], place] = (
+        scores.values()[order].double(),
+        column[order],
+    )
+    return best, entity
+
+
+def _cells(scores: Tensor, row: Tensor, entity: Tensor) -> Tensor:
+    """`scores[row, entity]` `[n]`, which is −inf where a sparse matrix has no entry."""
+    if not scores.is_sparse:
+        return scores[row, entity].double()
+    (rows, entities), width = scores.indices(), scores.size(1)
+    values = torch.nn.functional.pad(scores.values().double(), (0, 1), value=-torch.inf)
+    return values[find(rows * width + entities, row * width + entity)]
