@@ -95,8 +95,16 @@ class RuleBank(NamedTuple):
     def join(cls, parts: Sequence[Self]) -> Self:
         """The rules of all `parts`; of a rule that is in several, the first."""
         table = cls(*map(torch.cat, zip(*parts, strict=True)))
-        columns = table.head, *(table.body + 1).unbind(1), table.answer - SELF, table.end - OTHER
-        return table.select(group_rows(columns)[0].sort().values)
+        return table.select(table._groups()[0].sort().values)
+
+    def among(self, others: Self) -> Tensor:
+        """`[n]`: whether each rule is one of `others`."""
+        first, group = type(self)(*map(torch.cat, zip(others, self, strict=True)))._groups()
+        return first[group[others.size :]] < others.size
+
+    def _groups(self) -> tuple[Tensor, Tensor]:
+        body = (self.body + 1).unbind(1)
+        return group_rows([self.head, *body, self.answer - SELF, self.end - OTHER])
 
     def renumbered(self, entity: Tensor) -> Self:
         """With the new ids `entity` `[entities]`. A rule whose constant has −1 serves no query."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +20,6 @@ from kgreason.utils import processes
 # Counted as wrong predictions of every rule, so that a few lucky hits do not make a perfect one.
 DOUBT = 5
 BUDGET = 20_000_000
-# From one entity, no start of a body may take more than this share of the budget.
-_SHARES, _LEAST_LIMIT = 100, 1000
 _UNSUPPORTED = 0.001
 
 
@@ -77,10 +76,8 @@ def count(
         shared: the processes share the work, so all have to make this call.
     """
     graph, sources, size = index.adjacency, index.sources, index.num_relations
-    rules, starts = (
-        rules.to(torch.device("cpu")),
-        torch.tensor(list(map(len, sources)), device="cpu"),
-    )
+    rules = rules.to(torch.device("cpu"))
+    starts = rules.head.new_tensor(list(map(len, sources)))
     # As in AMIE, the more functional end speaks for a chain.
     side = (rules.answer == FREE) & (starts[rules.head] < starts[index.inverse(rules.head)])
     first = torch.where(side, reversed_chains(rules.body, size)[:, 0], rules.body[:, 0])
@@ -90,13 +87,11 @@ def count(
         sides=torch.stack([~side, side], dim=1), end=rules.end.masked_fill(is_own, OTHER)
     ).prefix_tree(size, first[:, None].expand(-1, 2))
     rule, totals = tree.use // 2, np.zeros((rules.size, 3), np.int64)
-    head, limit = (
-        (rules.head + side * size).int().numpy()[rule],
-        max(budget // _SHARES, _LEAST_LIMIT),
-    )
+    head = (rules.head + side * size).int().numpy()[rule]
 
     def walk(rel: int, larger: bool = False) -> tuple[int, bool]:
-        walks = walks_for(graph, larger=larger, limit=limit, insist=True)
+        # One entity must not use up the budget.
+        walks = walks_for(graph, larger=larger, limit=max(budget // 100, 1000), insist=True)
         order = np.roll(sources[rel], seed * 1_000_003) if seed else sources[rel]
         done = count_pairs(graph, tree, walks, rel, order, budget, head, totals)
         if not walks.state["overflow"][0]:
@@ -109,11 +104,10 @@ def count(
     for rel, result in zip(rels, in_threads(walk, rels), strict=True):
         extent[rel] = result
     table = torch.from_numpy(np.column_stack([totals[rule.argsort()], extent[first.numpy()]]))
-    *counts, done, sampled = (
-        (processes.summed(table.to(index.keys.device)) if shared else table).cpu().T
-    )
-    scale, facts = starts[first].clamp(min=1) / done.clamp(min=1).double(), index.sizes
-    return Pairs(*counts, scale, sampled > 0, facts[rules.head % size])
+    table = processes.summed(table.to(index.keys.device)).cpu() if shared else table
+    support, body, judged, done, sampled = table.T
+    scale = starts[first].clamp(min=1) / done.clamp(min=1).double()
+    return Pairs(support, body, judged, scale, sampled > 0, index.sizes[rules.head % size])
 
 
 def chain_measures(
@@ -145,10 +139,8 @@ def with_measures(rules: RuleBank, graph: KnowledgeGraph, facts: Tensor) -> list
     cases = (rules.support / rules.confidence - DOUBT).round().nan_to_num(1).clamp(min=1)
     whole = facts.to(rules.head)[rules.head % len(facts)].clamp(min=1), cases
     shares = ((rules.support.double() / size).clamp(max=1).tolist() for size in whole)
-    return [
-        replace(rule, measures=Measures(*figures, None, sampled=True))
-        for rule, *figures in zip(rules.named(graph), rules.support.tolist(), *shares, strict=True)
-    ]
+    measures = map(Measures, rules.support.tolist(), *shares, repeat(None), repeat(True))
+    return [replace(r, measures=own) for r, own in zip(rules.named(graph), measures, strict=True)]
 
 
 def reweighed(rules: Sequence[Rule], graph: KnowledgeGraph) -> list[Rule]:

@@ -117,7 +117,7 @@ def _ground(
                 for at in range(first, first if state.overflow or not well_typed else last):
                     number, steps, parent = rule_of[uses[at]], step_of[uses[at]], -1
                     for walk in range(np.uint32(state.kept)):
-                        to, row = np.uint32(ends[walk, 0]), np.uint64(size)
+                        to, place = np.uint32(ends[walk, 0]), np.uint64(size)
                         if slot[to] < 0 or not allowed[asked, kind[to]]:
                             continue
                         if slot[to] == 0:
@@ -130,8 +130,8 @@ def _ground(
                                 earlier = rows[step, earlier, PARENT]
                         facts[depth] = fact[np.uint32(ends[walk, EDGE])]
                         for atom in range(len(steps)):
-                            body[row, atom] = facts[steps[atom]]
-                        rule[row], answer[row], size = number, to, size + 1
+                            body[place, atom] = facts[steps[atom]]
+                        rule[place], answer[place], size = number, to, size + 1
         entity[first_answer:answers].sort()
         for number in range(first_answer, answers):
             goal[number], slot[entity[number]] = query, number

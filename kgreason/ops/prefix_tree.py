@@ -75,4 +75,4 @@ class PrefixTree(NamedTuple):
 
     def to(self, device: torch.device) -> Self:
         """The same tree as tensors."""
-        return self._make(torch.from_numpy(array).to(device, torch.long) for array in self)
+        return type(self)(*(torch.from_numpy(array).to(device, torch.long) for array in self))

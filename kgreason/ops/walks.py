@@ -316,9 +316,9 @@ def _take_steps(graph: Adjacency, tree: PrefixTree, walks: Walks) -> None:
         first, stop = np.int64(first_edge[run]), np.int64(first_edge[run + np.uint32(1)])
         amount = max(strength[walk], _LEAST_STRENGTH)
         if is_plain:  # Most of the time is spent here, so it has a loop to itself.
-            for edge in range(np.uint32(first), np.uint32(stop)):
-                to = target[edge]
-                if not ((to == start) | (to == a) | (to == b) | (to == c) | (to == d) | gone[edge]):
+            for at in range(np.uint32(first), np.uint32(stop)):
+                to = target[at]
+                if not ((to == start) | (to == a) | (to == b) | (to == c) | (to == d) | gone[at]):
                     before = total[np.uint32(to)]
                     total[np.uint32(to)], reached[np.uint32(ends)] = before + amount, to
                     ends += before == 0

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -22,6 +22,7 @@ from kgreason.data import (
 )
 from kgreason.errors import InputError
 from kgreason.grounding import Counter
+from kgreason.grounding.plan import obstacle
 from kgreason.logic import Proof, Rule
 from kgreason.mining import measured, mine_bank
 from kgreason.mining.groups import related
@@ -79,6 +80,8 @@ class AdditiveStudent(LinkPredictor):
     options: AdditiveOptions
     teacher: Teacher | None
     pace: Tensor
+    counter: Counter
+    _listed: tuple[object, dict[int, dict[Rule | None, dict[str, float]]]]
 
     def __init__(
         self,
@@ -312,6 +315,17 @@ class AdditiveStudent(LinkPredictor):
         twin.bonus.scale.data, twin.context = self.bonus.scale.data, self.context
         return twin
 
+    def without_rules(self, rules: Sequence[Rule]) -> Self:
+        names = self.graph.entity_ids(), self.graph.relation_ids()
+        own = [rule for rule in rules if obstacle(rule, *names) is None]
+        # A rule is struck whether or not it was written with distinct variables.
+        spellings = [replace(rule, distinct=distinct) for rule in own for distinct in (False, True)]
+        struck = self.rules.among(RuleBank.encode(spellings, self.graph)[0])
+        twin, sides = super().with_evidence(self.graph), self.rules.sides & ~struck[:, None]
+        twin.rules = twin._trained_rules = self.rules._replace(sides=sides)
+        twin._index_evidence(twin.rules.prefix_tree(self.graph.num_relations))
+        return twin
+
     def with_evidence(self, graph: KnowledgeGraph) -> Self:
         twin, tree = super().with_evidence(graph), self.counter.tree
         if graph.entity_names != self.graph.entity_names:
@@ -334,7 +348,7 @@ class AdditiveStudent(LinkPredictor):
     def _index_evidence(self, tree: PrefixTree) -> None:
         self.index, self.types = FactIndex.from_graph(self.graph), TypeFilter(self.graph)
         vars(self).pop("_candidates", None)
-        self._listed: tuple[object, dict[int, dict[Rule | None, dict[str, float]]]] = None, {}
+        self._listed = None, {}
         self.counter = Counter(self.index, tree, self.options.passage or 1, self.options.limit)
 
     def _weights(self) -> Tensor:

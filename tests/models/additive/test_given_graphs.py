@@ -1,6 +1,7 @@
 """The additive student on hubs, unrelated facts and other miners' files, as `fit` trains it."""
 
 import pytest
+import torch
 
 import kgreason
 from kgreason.data import KnowledgeGraph
@@ -99,3 +100,12 @@ def test_unique_tags_change_nothing_that_it_learns():
     assert plain.keys() == crowded.keys() != set()
     for rule, figures in plain.items():
         assert crowded[rule] == pytest.approx(figures, abs=1e-3)
+
+
+def test_a_struck_rule_proves_nothing():
+    rules = rules_of(ANYBURL)[:2]
+    model = fit(towns(), rules=rules).model
+    ids = model.graph.entity_ids()["p5_0"], model.graph.relation_ids()["resident"]
+    query, struck = torch.tensor(ids)[:, None], model.without_rules(rules[:1])
+    assert [str(rule) for rule, _ in struck.learned()] == [str(rules[1])]
+    assert [len(own.predict(*query).values()) for own in (model, struck)] == [1, 0]
