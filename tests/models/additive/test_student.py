@@ -128,7 +128,7 @@ def test_an_answer_that_is_taken_comes_last():
     asked = torch.tensor([[ids["p0"]] * 2, [wife] * 2, [ids["q0"], ids["q1"]]])
     (free,), (taken,) = model.explain(*asked)
     assert free.context is None
-    assert str(taken).endswith(" given wife(p1,q1)")
+    assert str(taken).endswith(" for facts such as wife(p1,q1)")
     assert taken.context.score < -1
 
 
