@@ -34,8 +34,9 @@ def test_the_page_has_the_reasoners_own_figures(reasoner, tmp_path):
         assert re.search(rf" {name} \d+ {own.queries} \S+ \S+ {own.mrr:.3f}", text)
     assert f"{100 * reasoner.reliability().error:.1f} percentage points" in text
     assert len(re.findall(r"\d% likely ", text)) == 3
+    unmarked = text.replace("held out: known to be true ", "")
     for found in reasoner.suggest(top=3, progress=False):
-        assert f"{' '.join(found.fact)} {percent(found.probability)} likely" in text
+        assert f"{' '.join(found.fact)} {percent(found.probability)} likely" in unmarked
     assert f"The first 20 of {len(reasoner.rules())}." in text
     bins = reasoner.reliability().bins
     assert f"of these {sum(own.answers for own in bins)} first answers" in text
