@@ -13,7 +13,7 @@ from kgreason.io.binary import StrPath, read_bytes
 from kgreason.io.columns import Shape, parse_columns
 from kgreason.io.delimited import read_delimited
 from kgreason.io.facts import Facts, check_plausible, find_facts, namer
-from kgreason.io.folders import parquet_parts
+from kgreason.io.folders import parquet_parts, read_parts
 from kgreason.io.frames import is_parquet, read_parquet
 from kgreason.io.limits import check_lines
 from kgreason.io.openke import looks_like_openke, read_openke
@@ -125,9 +125,7 @@ def read_facts(path: StrPath, options: ReadOptions, like: Facts | None = None) -
 
 def read_table(path: StrPath, shape: Shape, options: ReadOptions) -> Table:
     if os.path.isdir(path) and (parts := parquet_parts(Path(path))):
-        return read_parquet(
-            {part: read_bytes(Path(path, part)) for part in parts}, str(path), shape
-        )
+        return read_parquet(read_parts(Path(path), parts), str(path), shape)
     return parse_table(read_bytes(path), str(path), shape, options)
 
 

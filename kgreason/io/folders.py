@@ -7,6 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from kgreason.errors import InputError
+from kgreason.io.binary import read_bytes
 
 logger = logging.getLogger(__name__)
 
@@ -22,8 +23,12 @@ _EXTENSION = (
     r"\.(txt|tsv|tab|csv|dat|sif|kb|pl|pro|facts|triples|xls[xm]?|ods|parquet|pq"
     r"|n[tq3]|ttl|trig|rdf|owl|obo|xml|json(l|ld)?)"
 )
-_PACKED = r"(\.(gz|bz2|xz|zip))?"
+_PACKED = r"(\.(gz|gzip|bz2|xz|zip|snappy|zstd?))?"
 _HOLDS_NO_FACTS = r"(entit(y|ies)|relations?|readme|licen[sc]e)(2id)?\."
+# As in `my_test.parquet` and `split=test/0.parquet`, but not `relation=tested_by/0.parquet`.
+_OF_A_SPLIT = re.compile(
+    rf"(?i)(?<![a-z])(test|val|dev)[^/]*$|=({_STEMS['valid']}|{_STEMS['test']})/"
+)
 
 
 def split_files(folder: Path, used: Collection[str | None] = ()) -> list[tuple[str, Path]]:
@@ -43,7 +48,7 @@ def split_files(folder: Path, used: Collection[str | None] = ()) -> list[tuple[s
         files += [("train" if split == "facts" else split, folder / name) for name in found]
     parts = [] if files else parquet_parts(folder)
     # Splits by other names must not pass for the parts of one table.
-    if parts and not re.search(r"(?i)(?<![a-z])(test|val|dev)", " ".join(parts)):
+    if parts and not any(map(_OF_A_SPLIT.search, parts)):
         return [("train", folder)]
     if not files or files[0][0] != "train":
         raise InputError(f"{folder}: the folder has no file such as train.txt or train.tsv")
@@ -66,11 +71,21 @@ def parquet_parts(folder: Path) -> list[str]:
     """The parts of one Parquet table, as Spark or Arrow write them, relative to its `folder`."""
     parts = []
     for path in sorted(x for x in folder.glob("*") if not x.name.startswith((".", "_"))):
-        if path.is_file() and path.suffix in (".parquet", ".pq"):
+        if path.is_file() and re.search(rf"(?i)\.(parquet|pq){_PACKED}$", path.name):
             parts.append(path.name)
         elif "=" in path.name and not path.is_symlink():
             parts += (f"{path.name}/{part}" for part in parquet_parts(path))
     return parts
+
+
+def read_parts(folder: Path, parts: list[str]) -> dict[str, bytes]:
+    """The content of each of the `parquet_parts` of `folder`."""
+    if (folder / "_delta_log").is_dir():
+        raise InputError(f"{folder}: a Delta table's files hold deleted rows too; export it first")
+    read = {part.partition("/")[0] for part in parts}
+    if unread := sorted({path.parent.name for path in folder.glob("[!._]*/*.parquet")} - read):
+        logger.warning("%s: the subfolders %r are not read", folder, unread[:10])
+    return {part: read_bytes(folder / part) for part in parts}
 
 
 def _matching(folder: Path, names: list[str], stems: str) -> list[str]:

@@ -15,6 +15,8 @@ from kgreason.io.text import damage_reported, import_extra
 if TYPE_CHECKING:
     import pandas as pd
 
+_DELTA_TEXT = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
+
 
 def is_parquet(data: bytes) -> bool:
     # A name may start with the four letters too, but no control code follows it.
@@ -48,15 +50,24 @@ def read_parquet(parts: Mapping[str, bytes], source: str, shape: Shape) -> Table
         place = f"{source}/{path}" if path else source
         with damage_reported(place, "Parquet file"):
             info = parquet.read_metadata(arrow.BufferReader(data))
-            size += sum(info.row_group(i).total_byte_size for i in range(info.num_row_groups))
+            groups = list(map(info.row_group, range(info.num_row_groups)))
+            size += sum(group.total_byte_size for group in groups)
+            # As dictionaries, a long name that many rows repeat is unpacked once. Arrow cannot
+            # read delta-encoded text so, and only unpacking tells its size.
+            chunks = [group.column(i) for group in groups for i in range(info.num_columns)]
+            delta = {x.path_in_schema for x in chunks if _DELTA_TEXT.intersection(x.encodings)}
+            columns = [column.path for column in info.schema if column.path not in delta]
+            file = parquet.ParquetFile(arrow.BufferReader(data), read_dictionary=columns)
+            for batch in (
+                file.iter_batches(1000, columns=delta) if delta and size <= MAX_BYTES else ()
+            ):
+                if (size := size + batch.nbytes) > MAX_BYTES:
+                    break
         if size > MAX_BYTES:
             raise too_large(source, MAX_BYTES)
         if (rows := rows + info.num_rows) > MAX_PARQUET_ROWS:
             raise InputError(f"{source}: more rows than the limit, {MAX_PARQUET_ROWS:,}")
         with damage_reported(place, "Parquet file"):
-            # As dictionaries, a long name that many rows repeat is unpacked once.
-            columns = [column.path for column in info.schema]
-            file = parquet.ParquetFile(arrow.BufferReader(data), read_dictionary=columns)
             frame = file.read().to_pandas(integer_object_nulls=True)
         for key, value in re.findall("([^/=]+)=([^/]*)/", path):
             frame[unquote(key)] = unquote(value.replace("__HIVE_DEFAULT_PARTITION__", ""))

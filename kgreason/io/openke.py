@@ -41,16 +41,21 @@ def _facts(text: str, path: Path) -> Iterator[NamedTriple]:
 
 
 def _names(split: Path, kind: str) -> dict[int, str]:
-    files = (split.with_name(f"{kind}2id.txt{suffix}") for suffix in ("", ".gz"))
-    if (path := next(filter(Path.exists, files), None)) is None:
+    wanted = f"{kind}2id.txt", f"{kind}2id.txt.gz"
+    if not (
+        path := min((x for x in split.parent.glob("*") if x.name.lower() in wanted), default=None)
+    ):
         raise InputError(f"{split}: a file of OpenKE's ids needs {kind}2id.txt beside it")
     names: dict[int, str] = {}
+    ids: dict[str, int] = {}
     for number, line in _counted_lines(read_text(path), str(path)):
         *written, code = line.rsplit(maxsplit=1)
         if not (name := clean_name("".join(written))) or not re.fullmatch(_ID, code):
             raise error_at(str(path), number, f"expected a name and its id, found {excerpt(line)}")
         if names.setdefault(int(code), name) != name:
             raise error_at(str(path), number, f"the id {code} has two names")
+        if ids.setdefault(name, int(code)) != int(code):
+            raise error_at(str(path), number, f"{excerpt(name)} has two ids, which would merge")
     return names
 
 

@@ -95,3 +95,34 @@ def test_splits_by_other_names_are_no_parts(tmp_path):
         pd.DataFrame([list("arb")], columns=list("xyz")).to_parquet(tmp_path / f"{name}.parquet")
     with pytest.raises(InputError, match="no file such as train"):
         read_graph(tmp_path)
+
+
+def test_a_partition_is_a_split_only_if_it_is_named_so(tmp_path):
+    frame = pd.DataFrame({"head": "a", "relation": ["has_value", "tested_by"], "tail": "b"})
+    frame.to_parquet(tmp_path / "by_relation", partition_cols=["relation"])
+    assert read_graph(tmp_path / "by_relation").relation_names == ["has_value", "tested_by"]
+    frame.assign(part=["train", "test"]).to_parquet(tmp_path / "by_split", partition_cols=["part"])
+    with pytest.raises(InputError, match="no file such as train"):
+        read_graph(tmp_path / "by_split")
+
+
+def test_no_part_is_overlooked_and_no_deleted_one_is_read(tmp_path, caplog):
+    (tmp_path / "old").mkdir()
+    for name in ("a.parquet", "b.PARQUET", "c.parquet.gzip", "old/d.parquet"):
+        pd.DataFrame([[name[0], "r", "z"]], columns=list("xyz")).to_parquet(tmp_path / name)
+    assert read_graph(tmp_path).entity_names == list("abcz")
+    assert "the subfolders ['old'] are not read" in caplog.text
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(InputError, match="Delta table"):
+        read_graph(tmp_path)
+
+
+@pytest.mark.parametrize("encoding", ["DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_delta_encoded_text_is_read_within_the_limit(tmp_path, monkeypatch, encoding):
+    facts = [("a" * 100, "r", "b")] * 100
+    frame = pd.DataFrame(facts, columns=list("xyz"))
+    frame.to_parquet(tmp_path / "facts", use_dictionary=False, column_encoding=encoding)
+    assert read_triples(tmp_path / "facts") == facts
+    monkeypatch.setattr("kgreason.io.frames.MAX_BYTES", 5000)
+    with pytest.raises(InputError, match="the content is larger"):
+        read_triples(tmp_path / "facts")

@@ -7,7 +7,7 @@ from kgreason.io import read_graph, read_triples
 @pytest.fixture
 def folder(write, tmp_path):
     write("3\nNew York\t2\n007\t0\n7 1\n", "entity2id.txt")
-    write("near\t0\nfar\t1", "relation2id.txt")
+    write("near\t0\nfar\t1", "Relation2id.TXT")
     write("2\r\n0 1 1\r\n2\t0\t0\r\n", "train2id.txt")
     write("1\n1 2 0\n", "test2id.txt")
     write("0\n", "valid2id.txt")
@@ -30,6 +30,7 @@ def test_ids_become_names(folder):
         ("train2id.txt", "3\n0 1 0\n", "line 1: the count is 3, but 1 rows follow"),
         ("train2id.txt", "2\n0 1 0\n0 1\n", "line 3: expected the ids"),
         ("entity2id.txt", "a\t0\nb\t0\n", "line 2: the id 0 has two names"),
+        ("entity2id.txt", "a\t0\na\t1\n", "line 2: 'a' has two ids"),
         ("entity2id.txt", "a\t0\nb\n", "line 2: expected a name and its id"),
     ],
 )
