@@ -27,7 +27,7 @@ def proof_html(proof: Proof, labels: Mapping[str, str]) -> str:
     drawn = against + _step(proof, labels) + _caption(proof, labels)
     if proof.context is not None:
         given = atom_html(proof.context.children[0].atom, labels)
-        drawn += f'<div class="kg-caption">{proof.context.score:+z.3f} points given {given}</div>'
+        drawn += f'<div class="kg-caption">{proof.context.score:+z.3f} given {given}</div>'
     return f'<div class="kg-proof">{drawn}{below}</div>'
 
 

@@ -146,4 +146,5 @@ def test_decisions_are_saved_as_a_sheet_that_reads_back(visit, reasoner, tmp_pat
     assert header == ["head", "relation", "tail", "decision"]
     assert [row[3] for row in rows] == ["accept", "", "reject"]
     assert rows[0][:2] == ["'=1+1", "'@r"]
-    assert read_triples(sheet) == facts
+    assert rows[2][:3] == ["007", "r", "a_x001B_b"]
+    assert read_triples(sheet) == facts[:2]
