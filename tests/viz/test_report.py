@@ -47,7 +47,10 @@ def test_the_legend_and_the_teacher_are_the_models_own(reasoner, gated, tmp_path
     for model, figure, other in ((reasoner, "points", "strength"), (gated, "strength", "points")):
         text = text_of(model, tmp_path, top=2).partition("How often is")[0]
         legend, _, cards = text.partition("Save decisions")
-        assert all(figure in part and other not in part for part in (legend.partition("% likely")[2], cards))
+        assert all(
+            figure in part and other not in part
+            for part in (legend.partition("% likely")[2], cards)
+        )
         assert ("Its teacher" in (tmp_path / "report.html").read_text("utf-8")) == (model is gated)
 
 
