@@ -351,7 +351,7 @@ class KnowledgeGraph(Data):
             raise InputError(f"{self.num_nodes} nodes have {len(self.entity_names)} `entity_names`")
         entities = self.entity_names + self.unseen_entities
         relations = self.relation_names + self.unseen_relations
-        held_out = torch.cat([self[key] for key in _APART])
+        held_out = torch.cat([*self.apart().values()])
         for kind, ids, limit in (
             ("entity", self.edge_index, self.num_entities),
             ("relation", self.edge_type, self.num_relations),

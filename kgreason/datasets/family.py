@@ -12,7 +12,7 @@ from kgreason.datasets.kinship import RELATIONS, planted_rules
 from kgreason.datasets.population import Population, populate
 from kgreason.errors import InputError
 from kgreason.logic import Rule
-from kgreason.ops import distinct_rows, seeded_hash
+from kgreason.ops import distinct_rows, find_all, seeded_hash
 
 # Each misleading relation, and the ties with which it tends to coincide.
 _MISLEADING = {
@@ -125,10 +125,8 @@ def _ties(people: Population) -> dict[str, np.ndarray]:
 def _compose(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Each `(a, c)` with `(a, b)` in `left` `[n, 2]` and `(b, c)` in `right` `[m, 2]`."""
     right = right[right[:, 0].argsort(kind="stable")]
-    start, end = (np.searchsorted(right[:, 0], left[:, 1], side) for side in ("left", "right"))
-    size = end - start
-    position = np.arange(size.sum()) + (end - size.cumsum()).repeat(size)
-    return np.stack([left[:, 0].repeat(size), right[position, 1]], axis=1)
+    row, position = find_all(*(torch.from_numpy(x.copy()) for x in (right[:, 0], left[:, 1])))
+    return np.stack([left[row.numpy(), 0], right[position.numpy(), 1]], axis=1)
 
 
 def _triples(pairs: dict[str, np.ndarray], entity_id: np.ndarray) -> Tensor:

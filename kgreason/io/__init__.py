@@ -4,12 +4,7 @@ from kgreason.io.export import format_csv, format_ntriples
 from kgreason.io.files import NamedQuery, Row, read_queries, read_rows, read_triples
 from kgreason.io.graphs import convert_graph, read_graph
 from kgreason.io.options import ReadOptions
-from kgreason.io.rules import (
-    export_rules,
-    format_rules,
-    read_rules,
-    write_rules,
-)
+from kgreason.io.rules import export_rules, format_rules, read_rules, write_rules
 from kgreason.io.text import clean_name
 
 __all__ = [

@@ -32,17 +32,13 @@ def read_bytes(path: StrPath) -> bytes:
             data = stream.read() if size else _read_up_to(MAX_BYTES, stream, str(path))
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
-    return unpack(data, str(path))
-
-
-def unpack(data: bytes, source: str) -> bytes:
     for name, (magic, open_stream) in _COMPRESSIONS.items():
         if re.match(magic, data):
             try:
                 with open_stream(io.BytesIO(data)) as stream:
-                    return _read_up_to(unpacked_limit(len(data)), stream, source)
+                    return _read_up_to(unpacked_limit(len(data)), stream, str(path))
             except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-                raise InputError(f"{source}: the {name} file is damaged: {error}") from error
+                raise InputError(f"{path}: the {name} file is damaged: {error}") from error
     return data
 
 

@@ -32,8 +32,8 @@ _NODE_LABELS = {
     "type": ("type", "kind", "category", ":label", "_labels"),
 }
 _TRUTH = {
-    **dict.fromkeys(["true", "yes", "positive"], True),
-    **dict.fromkeys(["false", "no", "negative"], False),
+    **dict.fromkeys(["true", "yes", "positive", 1], True),
+    **dict.fromkeys(["false", "no", "negative", 0, -1], False),
 }
 
 USAGE = "--columns with the labels or the positions of the head, the relation and the tail"
@@ -85,10 +85,8 @@ class Shape(NamedTuple):
         candidates = _candidates(first)
         missing = [role for role in ROLES if not candidates[role]]
         stems = [_SUFFIX.sub("", label) for label in labels]
-        are_ends = stems[:2] == ["start", "end"] or [*map(role_of_word, stems[:2])] == [
-            "head",
-            "tail",
-        ]
+        roles = list(map(role_of_word, stems))
+        are_ends = stems[:2] == ["start", "end"] or roles[:2] == ["head", "tail"]
         if not missing and (twice := [role for role in ROLES if len(candidates[role]) > 1]):
             cause = f"has more than one column for the {twice[0]}"
         elif len(missing) == 1:
@@ -146,9 +144,7 @@ def role_of_word(word: str) -> str | None:
 def truth_of(cell: str) -> bool | None:
     """What a cell such as `-1` or `TRUE` says, or None for any other."""
     try:
-        return {1.0: True, 0.0: False, -1.0: False}.get(
-            float(cell.replace("−", "-").replace(",", "."))
-        )
+        return _TRUTH.get(float(cell.replace("−", "-").replace(",", ".")))
     except ValueError:
         return _TRUTH.get(cell.casefold())
 

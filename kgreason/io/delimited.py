@@ -6,18 +6,16 @@ import logging
 import re
 from contextlib import suppress
 from itertools import islice, takewhile
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from kgreason.errors import InputError
 from kgreason.io.columns import Shape
 from kgreason.io.limits import check_cells, check_lines
 from kgreason.io.table import SAMPLE_ROWS, Table
 from kgreason.io.text import Decoded, error_at, excerpt, filled_lines
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 logger = logging.getLogger(__name__)
 
@@ -128,10 +126,8 @@ def _plain_bytes(content: Decoded, source: str) -> bytes:
 
 def _split(
     data: bytes, source: str, dialect: _Dialect, header: int
-) -> "tuple[pd.DataFrame, np.ndarray, np.ndarray]":
+) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
     """The cells, each row's number of cells, and the positions of the rows that span lines."""
-    import pandas as pd
-
     if not (mark := dialect.delimiter).isascii():  # pandas takes one byte.
         data = data.replace(mark.encode(), b"\x1f")
         cells, *rest = _split(data, source, _Dialect("\x1f"), header)
@@ -146,7 +142,7 @@ def _split(
         line = outline.count(b"\n", 0, stray) + outline.count(b"\0", 0, stray) + 1
         raise error_at(source, line, "a quote is misplaced or not closed")
 
-    def numbers(rows: int) -> "pd.Index":
+    def numbers(rows: int) -> pd.Index:
         return pd.RangeIndex(1, rows + 1) + (breaks.cumsum() - breaks if breaks.any() else 0)
 
     # Most tables are narrow, and regular below their header, so their cells need no counting.
@@ -166,9 +162,7 @@ def _split(
     return cells.set_axis(numbers(len(widths))), widths, np.flatnonzero(breaks)
 
 
-def _parse(data: bytes, dialect: _Dialect, width: int, block: int) -> "pd.DataFrame":
-    import pandas as pd
-
+def _parse(data: bytes, dialect: _Dialect, width: int, block: int) -> pd.DataFrame:
     # A first row of text makes every column text, which is much faster than asking for it.
     first, stream, frames = dialect.delimiter.join("x" * width).encode(), io.BytesIO(data), []
     while part := stream.read(block):

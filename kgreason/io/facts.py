@@ -4,9 +4,9 @@ import logging
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 import torch
 
 from kgreason.data.encoding import CodedTriples
@@ -18,9 +18,6 @@ from kgreason.io.escapes import from_cells
 from kgreason.io.layout import Layout, find_layout
 from kgreason.io.table import Table, largest_classes
 from kgreason.io.text import clean_names, excerpt
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 logger = logging.getLogger(__name__)
 
@@ -95,10 +92,8 @@ def namer(table: Table, layout: Layout) -> _Namer:
     return clean_names
 
 
-def _code_facts(rows: "pd.DataFrame", layout: Layout, name: _Namer) -> CodedTriples:
-    import pandas as pd
-
-    def column(i: int) -> "pd.Series":
+def _code_facts(rows: pd.DataFrame, layout: Layout, name: _Namer) -> CodedTriples:
+    def column(i: int) -> pd.Series:
         space = id_space("".join(layout.header[i : i + 1]))
         return rows[i].map(lambda x: value_name(x) and space + value_name(x)) if space else rows[i]
 
@@ -110,7 +105,7 @@ def _code_facts(rows: "pd.DataFrame", layout: Layout, name: _Namer) -> CodedTrip
     return CodedTriples(entities, _code(relations, name, [ids[1]]), torch.from_numpy(ids).T)
 
 
-def _code(column: "pd.Series", name: _Namer, out: list[np.ndarray]) -> list[str]:
+def _code(column: pd.Series, name: _Namer, out: list[np.ndarray]) -> list[str]:
     """The distinct names of `column`. Its ids go to the equal parts `out`."""
     codes, values = column.factorize()
     # The graph sorts its names, and passes over them faster if they were made in that order.

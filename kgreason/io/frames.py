@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from types import ModuleType
+from typing import Any
 from urllib.parse import unquote
+
+import pandas as pd
 
 from kgreason.errors import InputError
 from kgreason.io.cells import value_name
@@ -11,9 +14,6 @@ from kgreason.io.columns import Shape
 from kgreason.io.limits import MAX_BYTES, MAX_PARQUET_ROWS, too_large
 from kgreason.io.table import Table
 from kgreason.io.text import damage_reported, import_extra
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _DELTA_TEXT = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
 
@@ -23,10 +23,8 @@ def is_parquet(data: bytes) -> bool:
     return data.startswith((b"PAR1\x15", b"PAR1\x26", b"PAR1\x19"))
 
 
-def read_frame(frame: "pd.DataFrame", source: str, form: str, shape: Shape) -> Table:
+def read_frame(frame: pd.DataFrame, source: str, form: str, shape: Shape) -> Table:
     """The columns of `frame`, and its index unless that only numbers or names the rows."""
-    import pandas as pd
-
     header = list(map(value_name, frame.columns))
     levels = [value_name(name) for name in frame.index.names]
     if len(header) < shape.width:
@@ -41,8 +39,6 @@ def read_frame(frame: "pd.DataFrame", source: str, form: str, shape: Shape) -> T
 
 def read_parquet(parts: Mapping[str, bytes], source: str, shape: Shape) -> Table:
     """One table from `parts`, by their paths. A folder `relation=aunt` in one is a column."""
-    import pandas as pd
-
     parquet = import_extra("pyarrow.parquet", "parquet", source)
     arrow = import_extra("pyarrow", "parquet", source)
     frames, size, rows = list[pd.DataFrame](), 0, 0
@@ -50,19 +46,8 @@ def read_parquet(parts: Mapping[str, bytes], source: str, shape: Shape) -> Table
         place = f"{source}/{path}" if path else source
         with damage_reported(place, "Parquet file"):
             info = parquet.read_metadata(arrow.BufferReader(data))
-            groups = list(map(info.row_group, range(info.num_row_groups)))
-            size += sum(group.total_byte_size for group in groups)
-            # As dictionaries, a long name that many rows repeat is unpacked once. Arrow cannot
-            # read delta-encoded text so, and only unpacking tells its size.
-            chunks = [group.column(i) for group in groups for i in range(info.num_columns)]
-            delta = {x.path_in_schema for x in chunks if _DELTA_TEXT.intersection(x.encodings)}
-            columns = [column.path for column in info.schema if column.path not in delta]
-            file = parquet.ParquetFile(arrow.BufferReader(data), read_dictionary=columns)
-            for batch in (
-                file.iter_batches(1000, columns=delta) if delta and size <= MAX_BYTES else ()
-            ):
-                if (size := size + batch.nbytes) > MAX_BYTES:
-                    break
+            file, unpacked = _open(parquet, arrow.BufferReader(data), info)
+        size += unpacked
         if size > MAX_BYTES:
             raise too_large(source, MAX_BYTES)
         if (rows := rows + info.num_rows) > MAX_PARQUET_ROWS:
@@ -75,3 +60,20 @@ def read_parquet(parts: Mapping[str, bytes], source: str, shape: Shape) -> Table
             raise InputError(f"{place}: its columns are not those of {next(iter(parts))}")
         frames.append(frame.astype(object) if len(parts) > 1 else frame)
     return read_frame(pd.concat(frames), source, "Parquet", shape)
+
+
+def _open(parquet: ModuleType, stream: Any, info: Any) -> tuple[Any, int]:
+    """The Parquet file with the metadata `info`, and its unpacked size or one past the limit."""
+    groups = [info.row_group(i) for i in range(info.num_row_groups)]
+    size = sum(group.total_byte_size for group in groups)
+    # As dictionaries, a long name that many rows repeat is unpacked once. Arrow cannot read
+    # delta-encoded text so, and only unpacking tells its size.
+    chunks = [group.column(i) for group in groups for i in range(info.num_columns)]
+    delta = {x.path_in_schema for x in chunks if _DELTA_TEXT.intersection(x.encodings)}
+    others = [column.path for column in info.schema if column.path not in delta]
+    file = parquet.ParquetFile(stream, read_dictionary=others)
+    if delta and size <= MAX_BYTES and info.num_rows <= MAX_PARQUET_ROWS:
+        for batch in file.iter_batches(1000, columns=delta):
+            if (size := size + batch.nbytes) > MAX_BYTES:
+                break
+    return file, size

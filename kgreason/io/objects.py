@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import networkx as nx
+import pandas as pd
 from torch_geometric.data import Data, HeteroData
 
 from kgreason.errors import InputError
@@ -19,8 +20,6 @@ _RELATION_KEYS = ("relation", "predicate", "rel", "type", "edge_type", "label")
 
 
 def read_object(value: Any, source: str, shape: Shape) -> list[tuple[str, Table]]:
-    import pandas as pd
-
     if isinstance(value, HeteroData):
         return read_hetero_data(value, source)
     if isinstance(value, Data):
@@ -80,9 +79,8 @@ def _read_networkx(graph: nx.Graph, source: str, shape: Shape) -> Table:
     for start, end, attributes in edges:
         if not (relation := ONLY_RELATION if key is None else value_name(attributes.get(key))):
             raise InputError(f"the edge {excerpt(str((start, end)))}: the relation is empty")
-        head, tail, *rest = map(
-            value_name, (start, end, *(attributes.get(keys[x]) for x in truths))
-        )
+        head, tail = value_name(start), value_name(end)
+        rest = [value_name(attributes.get(keys[x])) for x in truths]
         rows.append((head, relation, tail, *rest))
         if not graph.is_directed() and head != tail:
             rows.append((tail, relation, head, *rest))

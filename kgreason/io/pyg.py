@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import pandas as pd
 import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
@@ -79,8 +80,6 @@ def _edges(store: Any, prefix: str = "", split: int = 0) -> Tensor:
 def _tables(
     edges: Tensor, entities: list[str], relations: list[str], *about: str, **fields: Any
 ) -> list[tuple[str, Table]]:
-    import pandas as pd
-
     tables, kinds = [], [pd.CategoricalDtype(x) for x in (entities, relations)]
     for split in sorted({0, *edges[:, 3].unique().tolist()}):
         ids = edges[edges[:, 3] == split].numpy()

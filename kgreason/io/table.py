@@ -4,16 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from kgreason.errors import InputError
 from kgreason.io.cells import value_name
 from kgreason.io.columns import ROLES
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 SAMPLE_ROWS = 50
 NumberedCells = tuple[int, list[str]]
@@ -38,7 +36,7 @@ class Table:
         entity_names, relation_names: by id, if the source has ids that must be kept.
     """
 
-    cells: "pd.DataFrame"
+    cells: pd.DataFrame
     source: str
     form: str
     unit: str = "row"
@@ -59,8 +57,6 @@ class Table:
     @classmethod
     def of_facts(cls, facts: Any, source: str, form: str, **fields: Any) -> Self:
         """For a form that has no columns to choose. `facts` are rows, or columns by position."""
-        import pandas as pd
-
         fields = {"unit": "fact", "flags": (), "header": ROLES, "is_ordered": True, **fields}
         cells = pd.DataFrame(facts, columns=range(len(fields["header"])))
         return cls(cells.set_axis(range(1, len(cells) + 1)), source, form, **fields)

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from kgreason.errors import InputError, unknown_name
 from kgreason.io.cells import cell_name
@@ -26,8 +27,6 @@ _MAX_ROWS = 1_048_576  # Excel's own limit.
 
 def read_workbook(data: bytes, source: str, shape: Shape, wanted: str | None) -> Table:
     """The sheet that is `wanted`, or else the one that has the `shape`."""
-    import pandas as pd
-
     faults: dict[tuple[int, int], str] = {}
     with _open(data, source) as book:
         sheet = _choose_sheet(book, source, wanted, shape)
