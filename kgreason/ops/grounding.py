@@ -21,6 +21,7 @@ from kgreason.ops.walks import (
     Walks,
     advance,
     begin,
+    inner_loop,
     roots_of,
     set_hidden,
     walks_for,
@@ -74,7 +75,7 @@ def ground_chains(
     def match(number: int) -> tuple[int, Matches]:
         walks, (columns, body) = walks_for(graph, limit=budget, keep=True), kept[number]
         done, answers, size = _ground(
-            graph, tree, walks, *arrays, parts[number].numpy(), columns, body
+            graph, tree, walks, arrays, parts[number].numpy(), columns, body
         )
         goal, entity, rule, answer = columns
         # These three become part of the network.
@@ -89,58 +90,71 @@ def _ground(
     graph: Adjacency,
     tree: PrefixTree,
     walks: Walks,
-    rule_of: Ints,
-    step_of: Ints,
-    allowed: Ints,
-    kind: Ints,
+    tables: tuple[Ints, ...],
     queries: Ints,
     columns: Ints,
     body: Ints,
 ) -> tuple[int, int, int]:
     """Fills `columns` and `body` with `Matches`; returns the queries, answers and rows done."""
-    goal, entity, rule, answer = columns[0], columns[1], columns[2], columns[3]
-    state, slot, rows, fact = walks.state[0], walks.slot, walks.rows, graph.fact
-    first_use, uses, answers, size = tree.first_use, tree.use, 0, 0
-    facts = np.full(MAX_DEPTH + 1, -1)  # The last is for the padding.
+    goal, entity, answer = columns[0], columns[1], columns[3]
+    state, slot, filled = walks.state[0], walks.slot, (0, 0)
     for query in range(len(queries)):
-        head, asked, first_answer, first_row = queries[query, 0], queries[query, 1], answers, size
-        well_typed = allowed[(asked + graph.num_relations) % len(allowed), kind[head]]
+        before = filled
         set_hidden(graph, walks, queries[query], True)
-        state.work[:], state.joins[:] = 0, 0
-        for root in roots_of(tree, asked):
-            begin(tree, walks, root, head)
-            while advance(graph, tree, walks):
-                first, last = first_use[state.node], first_use[state.node + 1]
-                state.overflow |= size + (last - first) * state.kept > len(rule)
-                state.overflow |= state.work[state.depth] > state.limit
-                depth, ends = state.depth, rows[state.depth + 1]
-                for at in range(first, first if state.overflow or not well_typed else last):
-                    number, steps, parent = rule_of[uses[at]], step_of[uses[at]], -1
-                    for walk in range(np.uint32(state.kept)):
-                        to, place = np.uint32(ends[walk, 0]), np.uint64(size)
-                        if slot[to] < 0 or not allowed[asked, kind[to]]:
-                            continue
-                        if slot[to] == 0:
-                            slot[to], entity[answers] = 1, to
-                            answers += 1
-                        if ends[walk, PARENT] != parent:
-                            parent = earlier = ends[walk, PARENT]
-                            for step in range(depth, 0, -1):
-                                facts[step - 1] = fact[rows[step, earlier, EDGE]]
-                                earlier = rows[step, earlier, PARENT]
-                        facts[depth] = fact[np.uint32(ends[walk, EDGE])]
-                        for atom in range(len(steps)):
-                            body[place, atom] = facts[steps[atom]]
-                        rule[place], answer[place], size = number, to, size + 1
-        entity[first_answer:answers].sort()
-        for number in range(first_answer, answers):
+        filled = _list(graph, tree, walks, tables, queries[query], columns, body, before)
+        entity[before[0] : filled[0]].sort()
+        for number in range(before[0], filled[0]):
             goal[number], slot[entity[number]] = query, number
-        for row in range(first_row, size):
+        for row in range(before[1], filled[1]):
             answer[row] = slot[answer[row]]
-        for number in range(first_answer, answers):
+        for number in range(before[0], filled[0]):
             slot[entity[number]] = 0
         set_hidden(graph, walks, queries[query], False)
         crowded = state.sampled or state.skipped or state.overflow
         if crowded or max(state.work.max(), state.joins.max()) > state.limit:
-            return query, first_answer, first_row
-    return len(queries), answers, size
+            return query, before[0], before[1]
+    return len(queries), filled[0], filled[1]
+
+
+@inner_loop
+def _list(
+    graph: Adjacency,
+    tree: PrefixTree,
+    walks: Walks,
+    tables: tuple[Ints, ...],
+    query: Ints,
+    columns: Ints,
+    body: Ints,
+    filled: tuple[int, int],
+) -> tuple[int, int]:
+    """Adds the answers and the groundings of `query`, which name their answer by its entity."""
+    (rule_of, step_of, allowed, kind), (answers, size) = tables, filled
+    state, slot, rows, fact = walks.state[0], walks.slot, walks.rows, graph.fact
+    entity, rule, answer, facts = columns[1], columns[2], columns[3], walks.fired[: MAX_DEPTH + 1]
+    state.work[:], state.joins[:], facts[-1] = 0, 0, -1  # The last fact is the padding's.
+    well_typed = allowed[(query[1] + graph.num_relations) % len(allowed), kind[query[0]]]
+    for root in roots_of(tree, query[1]):
+        begin(tree, walks, root, query[0])
+        while advance(graph, tree, walks):
+            uses = tree.use[tree.first_use[state.node] : tree.first_use[state.node + 1]]
+            depth, ends, takes = state.depth, rows[state.depth + 1], allowed[query[1]]
+            state.overflow |= size + len(uses) * state.kept > len(rule)
+            state.overflow |= state.work[depth] > state.limit
+            for use in uses[: 0 if state.overflow or not well_typed else len(uses)]:
+                number, steps, parent = rule_of[use], step_of[use], -1
+                for walk in range(np.uint32(state.kept)):
+                    to, row = np.uint32(ends[walk, 0]), np.uint64(size)
+                    if slot[to] < 0 or not takes[kind[to]]:
+                        continue
+                    if slot[to] == 0:
+                        slot[to], entity[answers], answers = 1, to, answers + 1
+                    if ends[walk, PARENT] != parent:
+                        parent = earlier = ends[walk, PARENT]
+                        for step in range(depth, 0, -1):
+                            facts[step - 1] = fact[rows[step, earlier, EDGE]]
+                            earlier = rows[step, earlier, PARENT]
+                    facts[depth] = fact[np.uint32(ends[walk, EDGE])]
+                    for atom in range(len(steps)):
+                        body[row, atom] = facts[steps[atom]]
+                    rule[row], answer[row], size = number, to, size + 1
+    return answers, size
