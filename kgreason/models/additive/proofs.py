@@ -10,6 +10,7 @@ from torch_geometric.utils import lexsort
 from kgreason.data import SELF, KnowledgeGraph, NamedTriple, Queries, RuleBank
 from kgreason.grounding import Counter
 from kgreason.logic import Atom, Proof, Tally
+from kgreason.mining.measures import with_measures
 from kgreason.models.additive.bonus import Bonus
 from kgreason.ops import find, find_all, segment_cumsum, take
 from kgreason.ops.counts import Counts
@@ -26,6 +27,7 @@ def read_proofs(
     *,
     asked: Queries,
     query: Tensor,
+    sizes: Tensor,
     top: int,
 ) -> list[list[Proof]]:
     """Up to `top` proofs of the tail of each of the `n` queries `asked`.
@@ -34,6 +36,7 @@ def read_proofs(
         weight: `[uses]`.
         proved: `[answers]`, which answers of `counts` have a score.
         query: `[n]`, each query's row in `counts`.
+        sizes: `[relations]`, their numbers of facts in training.
     """
     keys, order = (counts.query * graph.num_entities + counts.entity).sort()
     answer = find(keys, query * graph.num_entities + asked.tail)
@@ -61,7 +64,7 @@ def read_proofs(
 
     proofs: list[list[Proof]] = [[] for _ in tails]
     for rule, (facts, ways, sampled), number, from_end, its_weight, evidence, extra in zip(
-        used.named(graph), found, rows, *figures, strict=True
+        with_measures(used, graph, sizes), found, rows, *figures, strict=True
     ):
         children = tuple(islice(leaves, len(facts)))[:: -1 if from_end else 1]
         tally = Tally(its_weight, ways, math.expm1(evidence), counter.passage, extra, sampled)

@@ -181,7 +181,7 @@ class AdditiveStudent(LinkPredictor):
         if self._listed[0] != (state := (*self._version_of_weights, self.bonus.scale._version)):
             self._listed = state, {}
         if relation not in (listed := self._listed[1]):
-            listed[relation] = {replace(r, measures=None): x for r, x in self.learned(relation)}
+            listed[relation] = dict(self.learned(relation))
         tally, own = proof.tally, listed[relation].get(proof.rule)
         if tally is None or own is None or tally.passage != self.options.passage:
             return math.nan
@@ -297,6 +297,7 @@ class AdditiveStudent(LinkPredictor):
                 *(self.graph, self.rules, self.counter, weight, self.bonus, counts, proved),
                 asked=asked,
                 query=query[rows] - chunk.start,
+                sizes=self._trained_sizes,
                 top=top,
             )
             contexts = self.context.proofs(self.graph, self.index, asked, int(self.among_strangers))

@@ -72,7 +72,8 @@ def test_it_counts_what_anyburl_writes_and_reports_the_rest(tmp_path, caplog):
     assert (chain.support, chain.std_confidence) == (112, 112 / 150)
     assert "1 of 10 rules for an empty body" in caplog.text
     assert "1 of 9 rules, whose bodies are no path" in caplog.text
-    assert checked(reasoner, "p5_0", "resident")[0].entity == "land5"
+    first = checked(reasoner, "p5_0", "resident")[0]
+    assert (first.entity, first.proofs[0].rule.measures) == ("land5", chain)
     assert kgreason.fit(towns(), rules=path, teacher="none").name == "additive"
     with pytest.raises(InputError, match="none of the 1 rules"):
         fit(towns(), rules=read_rules(path)[-1:])
