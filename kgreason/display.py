@@ -1,6 +1,6 @@
 """What results need in order to be shown, without knowing how they are drawn."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 
@@ -24,3 +24,8 @@ def percent(probability: float | None) -> str:
     if probability == 1 or 0.005 <= probability < 0.995:
         return f"{probability:.0%}"
     return "<1%" if probability < 0.5 else ">99%"
+
+
+def fact_text(fact: Sequence[Any], labels: Mapping[str, str]) -> str:
+    """A head, a relation and a tail as an arrow, which stays clear when names have spaces."""
+    return "{} ─{}→ {}".format(*(labels.get(name, name) for name in fact))

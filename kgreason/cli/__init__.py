@@ -9,8 +9,9 @@ from contextlib import nullcontext, redirect_stdout
 from typer import Typer
 
 from kgreason.cli.asking import evaluate, predict, rules
-from kgreason.cli.building import add, datasets, demo, fit, mine, models
-from kgreason.cli.discovering import audit, suggest
+from kgreason.cli.building import datasets, demo, fit, mine, models
+from kgreason.cli.curating import add, label, origins, remove, review, schema, strike
+from kgreason.cli.discovering import audit, check, suggest
 from kgreason.cli.reporting import report
 from kgreason.cli.text import inert
 from kgreason.errors import InputError
@@ -22,7 +23,11 @@ app = Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_COMMANDS = demo, fit, predict, suggest, audit, report, add, evaluate, mine, rules, models, datasets
+_COMMANDS = (
+    *(demo, fit, predict, suggest, audit, check, report),
+    *(review, add, remove, strike, schema, label, origins),
+    *(evaluate, mine, rules, models, datasets),
+)
 for command in _COMMANDS:
     app.command()(command)
 

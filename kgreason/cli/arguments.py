@@ -50,6 +50,9 @@ Config = Annotated[Path | None, Option(metavar="FILE", help="Settings, in TOML."
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 TailOnly = Annotated[bool, Option("--tail-only", help="Rank tails alone, not both directions.")]
 Proofs = Annotated[int, Option(metavar="N", min=0, help="Proofs for each answer.")]
+Arithmetic = Annotated[
+    bool, Option("--arithmetic", help="Show each proof with its points, in place of its reason.")
+]
 OtherGraph = Annotated[
     str | None, Option("--graph", metavar="GRAPH", help="Reason from this graph's facts instead.")
 ]

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from kgreason.cli import text
 from kgreason.cli.arguments import (
+    Arithmetic,
     Columns,
     Delimiter,
     Device,
@@ -44,6 +45,7 @@ def predict(
     ] = None,
     top: Annotated[int, Option(metavar="K", min=1, help="Answers for each query.")] = 10,
     proofs: Proofs = 1,
+    arithmetic: Arithmetic = False,
     fallback: Annotated[
         bool, Option("--fallback", help="Add guesses, which have no proof.")
     ] = False,
@@ -78,9 +80,8 @@ def predict(
     options = reading(columns=columns, delimiter=delimiter, sheet=sheet)
     asked = [(head, relation or "", tail)] if queries is None else io.read_queries(queries, options)
     reasoner = open_reasoner(folder, model, device, graph, options)
-    results = reasoner.ask_all(asked, top=top, proofs=proofs, fallback=fallback)
-    if not as_json and reasoner.calibration is not None:
-        logger.info("a probability here assumes that the query does lack an answer")
+    reasons = not (as_json or arithmetic)
+    results = reasoner.ask_all(asked, top=top, proofs=proofs, fallback=fallback, reasons=reasons)
     for number, (query, result) in enumerate(zip(asked, results, strict=True), start=1):
         answers, error = ([], str(result)) if isinstance(result, InputError) else (result, None)
         if error and queries is None:
@@ -156,6 +157,7 @@ def rules(
         str | None, Option(metavar="R", help="Only the rules that prove R.")
     ] = None,
     top: Annotated[int | None, Option(metavar="K", min=1, help="Only the K most trusted.")] = None,
+    struck: Annotated[bool, Option("--struck", help="List the struck rules instead.")] = False,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Write them to edit, and to give to fit --rules.")
     ] = None,
@@ -172,7 +174,11 @@ def rules(
     from kgreason import io
 
     reasoner = open_reasoner(folder, model)
-    listed = reasoner.rules(relation)[:top]
+    if struck:
+        wanted = [x for x in reasoner.struck if relation in (None, x.head.relation)]
+        listed = [(rule, dict[str, float]()) for rule in wanted[:top]]
+    else:
+        listed = reasoner.rules(relation)[:top]
     if out is not None:
         found = [rule for rule, _ in listed]
         written = io.export_rules(found, out, reasoner.labels, form=form.value, force=force)

@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from kgreason.cli import text
 from kgreason.cli.arguments import (
@@ -13,13 +13,11 @@ from kgreason.cli.arguments import (
     Config,
     Delimiter,
     Device,
-    Folder,
     Force,
     Graph,
     Json,
     Labels,
     Memory,
-    OwnModel,
     RuleForm,
     RuleFormat,
     Seed,
@@ -50,7 +48,7 @@ def demo(
     held_out = reasoner.graph.named(reasoner.graph.test_triples)
     for wanted in ("aunt", "grandfather", "sister"):
         head = next(head for head, relation, _ in held_out if relation == wanted)
-        answers = reasoner.ask(head, wanted, top=2)
+        answers = reasoner.ask(head, wanted, top=2, reasons=True)
         print("\n" + text.format_answers((head, wanted, None), answers, "nothing can be proved"))
 
 
@@ -73,6 +71,9 @@ def fit(
     ] = None,
     rules: Annotated[
         str | None, Option(metavar="FILE", help="A rule file, 'published' or 'mined'.")
+    ] = None,
+    negatives: Annotated[
+        Path | None, Option(metavar="FILE", help="Facts that are known to be false.")
     ] = None,
     preset: Annotated[str | None, Option(metavar="NAME", help="A named group of settings.")] = None,
     time: Annotated[
@@ -100,6 +101,7 @@ def fit(
         model=name_or_class(model),
         teacher=name_or_class(teacher),
         rules=rules,
+        negatives=negatives,
         preset=preset,
         time=time,
         seed=seed,
@@ -120,26 +122,6 @@ def fit(
     else:
         metrics = reasoner.evaluate(tail_only=tail_only)
         print(json.dumps(metrics.to_json()) if as_json else text.format_metrics(metrics))
-
-
-def add(
-    folder: Folder,
-    file: Annotated[str, Argument(metavar="FILE", help="The new facts.")],
-    model: OwnModel = None,
-    columns: Columns = None,
-    delimiter: Delimiter = None,
-    sheet: Sheet = None,
-    labels: Labels = None,
-    types: Types = None,
-) -> None:
-    """Add facts and entities to a saved reasoner, with no training."""
-    from kgreason import pipeline
-
-    options = reading(columns=columns, delimiter=delimiter, sheet=sheet, labels=labels, types=types)
-    with pipeline.editing(folder, model=name_or_class(model)) as reasoner:
-        before = reasoner.evidence.num_entities
-        facts = reasoner.add(file, options)
-    print(f"added {facts} facts and {reasoner.evidence.num_entities - before} entities")
 
 
 def mine(

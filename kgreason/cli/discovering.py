@@ -1,16 +1,18 @@
-"""The commands that search a whole graph."""
+"""The commands that search a whole graph, and the one that judges given claims."""
 
 import json
-import sys
+import logging
 from collections.abc import Sequence
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from kgreason.cli import text
 from kgreason.cli.arguments import (
+    Arithmetic,
+    Columns,
+    Delimiter,
     Device,
     Folder,
     Force,
@@ -18,30 +20,24 @@ from kgreason.cli.arguments import (
     Memory,
     OwnModel,
     Proofs,
+    Sheet,
     open_reasoner,
+    reading,
 )
+from kgreason.cli.output import Form, Format, Out, choose_format, write
 from kgreason.defaults import MEMORY_GIB, SUGGESTION_BUDGET
 from kgreason.errors import InputError
 
 if TYPE_CHECKING:
     from kgreason.pipeline import Finding
 
-
-class Format(StrEnum):
-    table = "table"
-    csv = "csv"
-    json = "json"
-    nt = "nt"
-
+logger = logging.getLogger(__name__)
 
 Relation = Annotated[str | None, Option(metavar="R", help="Only the facts of R.")]
 Top = Annotated[int, Option(metavar="K", min=1, help="How many facts to list.")]
-Form = Annotated[
-    Format | None,
-    Option("--format", help="nt is N-Triples.  [default: by the name of --out, else table]"),
-]
-Out = Annotated[Path | None, Option(metavar="FILE", help="Write to this file.")]
 Budget = Annotated[int, Option(metavar="N", min=1, help="The most queries to ask.")]
+
+_FOR_READERS = (Format.table, Format.csv)
 
 
 def suggest(
@@ -49,6 +45,7 @@ def suggest(
     relation: Relation = None,
     top: Top = 20,
     proofs: Proofs = 1,
+    arithmetic: Arithmetic = False,
     form: Form = None,
     out: Out = None,
     force: Force = False,
@@ -59,11 +56,15 @@ def suggest(
     as_json: Json = False,
 ) -> None:
     """List the most probable missing facts, with their proofs."""
-    form = _format(form, as_json, out, force)
+    from kgreason.pipeline import Suggestion
+
+    form = choose_format(form, as_json, out, force)
+    reasons = form in _FOR_READERS and not arithmetic
     found = open_reasoner(folder, model, device).suggest(
-        relation, top=top, proofs=proofs, budget=budget
+        relation, top=top, proofs=proofs, reasons=reasons, budget=budget
     )
-    _write(found, form, out, force, text.SUGGESTION_COLUMNS, "no new fact can be proved")
+    content = _formatted(found, Suggestion, form, "no new fact can be proved")
+    write(content, form, out, force, f"{len(found)} facts")
 
 
 def audit(
@@ -71,6 +72,7 @@ def audit(
     relation: Relation = None,
     top: Top = 20,
     proofs: Proofs = 1,
+    arithmetic: Arithmetic = False,
     form: Form = None,
     out: Out = None,
     force: Force = False,
@@ -80,50 +82,62 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """List the facts that the rest of the graph supports least or contradicts most."""
-    form = _format(form, as_json, out, force)
-    found = open_reasoner(folder, model, device).audit(relation, top=top, proofs=proofs)
-    _write(found, form, out, force, text.SUSPECT_COLUMNS, "no fact is in doubt")
+    from kgreason.pipeline import Suspect
+
+    form = choose_format(form, as_json, out, force)
+    reasons = form in _FOR_READERS and not arithmetic
+    reasoner = open_reasoner(folder, model, device)
+    found = reasoner.audit(relation, top=top, proofs=proofs, reasons=reasons)
+    content = _formatted(found, Suspect, form, "no fact is in doubt")
+    write(content, form, out, force, f"{len(found)} facts")
 
 
-def _format(form: Format | None, as_json: bool, out: Path | None, force: bool) -> Format:
-    """The format to write. It also checks `out`, before the long search."""
-    if as_json and form not in (None, Format.json):
-        raise InputError(f"--json goes without --format {form}")
-    form = Format.json if as_json else form
-    if out is None:
-        return form or Format.table
-    from kgreason.io.atomic import check_result
-
-    check_result(out, force=force)
-    suffixes = {".txt": "table", ".csv": "csv", ".json": "json", ".jsonl": "json", ".nt": "nt"}
-    if form is None and out.suffix.lower() not in suffixes:
-        raise InputError(f"{out}: end the name in {', '.join(suffixes)}, or give --format")
-    return form or Format(suffixes[out.suffix.lower()])
-
-
-def _write(
-    found: Sequence["Finding"],
-    form: Format,
-    out: Path | None,
-    force: bool,
-    columns: list[str],
-    if_none: str,
+def check(
+    folder: Folder,
+    file: Annotated[Path, Argument(metavar="FILE", help="The claims, one triple in each row.")],
+    proofs: Proofs = 1,
+    arithmetic: Arithmetic = False,
+    form: Form = None,
+    out: Out = None,
+    force: Force = False,
+    columns: Columns = None,
+    delimiter: Delimiter = None,
+    sheet: Sheet = None,
+    model: OwnModel = None,
+    device: Device = None,
+    memory: Memory = MEMORY_GIB,
+    as_json: Json = False,
 ) -> None:
+    """Judge each claim: its probability, and the evidence for it and against it."""
+    from kgreason.pipeline import Claim
+
+    form = choose_format(form, as_json, out, force)
+    if form == Format.nt:
+        raise InputError("N-Triples would state every claim as true; use --format ttl")
+    reasons = form in _FOR_READERS and not arithmetic
+    options = reading(columns=columns, delimiter=delimiter, sheet=sheet)
+    reasoner = open_reasoner(folder, model, device)
+    found = reasoner.check(file, options, proofs=proofs, reasons=reasons)
+    if errors := [claim.error for claim in found if claim.error]:
+        logger.warning("%d claims cannot be judged, the first for: %s", len(errors), errors[0])
+    content = _formatted(found, Claim, form, "the file has no claims")
+    write(content, form, out, force, f"{len(found)} claims")
+
+
+def _formatted(
+    found: Sequence["Finding"], kind: type["Finding"], form: Format, if_none: str
+) -> str:
     from kgreason import io
-    from kgreason.io.atomic import write_result
+    from kgreason.io.provenance import format_turtle
+    from kgreason.io.sheets import for_review
+    from kgreason.pipeline.results import as_table
 
     if form == Format.csv:
-        content = io.format_csv(*text.finding_rows(found, columns))
-    elif form == Format.nt:
-        content = io.format_ntriples(finding.fact for finding in found)
-    elif form == Format.json:
-        content = "".join(json.dumps(finding.to_json()) + "\n" for finding in found)
-    else:
-        content = (text.format_findings(found) or if_none) + "\n"
-    if out is None:
-        sys.stdout.write(content)
-    else:  # Without a byte-order mark, Excel takes a CSV file for Windows-1252.
-        write_result(
-            out, content.encode("utf-8-sig" if form == Format.csv else "utf-8"), force=force
-        )
-        print(f"{len(found)} facts in {text.inert(str(out))}", file=sys.stderr)
+        return io.format_csv(*for_review(*as_table(found, kind)))
+    if form == Format.nt:
+        return io.format_ntriples(finding.fact for finding in found)
+    if form == Format.ttl:
+        return format_turtle(finding.to_json() for finding in found)
+    if form == Format.json:
+        return "".join(json.dumps(finding.to_json()) + "\n" for finding in found)
+    return (text.format_findings(found) or if_none) + "\n"

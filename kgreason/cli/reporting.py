@@ -7,6 +7,7 @@ from typer import Option
 
 from kgreason.cli import text
 from kgreason.cli.arguments import (
+    Arithmetic,
     Device,
     Folder,
     Force,
@@ -28,6 +29,7 @@ def report(
     ] = None,
     top: Annotated[int, Option(metavar="K", min=1, help="How many suggestions to draw.")] = 20,
     budget: Budget = SUGGESTION_BUDGET,
+    arithmetic: Arithmetic = False,
     force: Force = False,
     model: OwnModel = None,
     device: Device = None,
@@ -42,5 +44,7 @@ def report(
     reasoner = open_reasoner(folder, model, device)
     out = out or folder / "report.html"
     title = title or folder.resolve().name
-    viz.write_report(reasoner, out, title=title, top=top, budget=budget, force=force)
+    viz.write_report(
+        reasoner, out, title=title, top=top, budget=budget, arithmetic=arithmetic, force=force
+    )
     print(f"report in {text.inert(str(out))}")

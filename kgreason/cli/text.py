@@ -1,19 +1,17 @@
 """Results as plain text. Names never pass through markup, and control codes are escaped."""
 
-from collections.abc import Sequence
-from textwrap import indent
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from kgreason.cli.proofs import finding_lines, premises, reason_lines
 from kgreason.display import percent
 
 if TYPE_CHECKING:
     from kgreason.evaluation import Metrics
     from kgreason.io import NamedQuery
     from kgreason.logic import Rule
-    from kgreason.pipeline import Answer, Finding
+    from kgreason.pipeline import Answer, Change, Finding
 
-SUGGESTION_COLUMNS = ["probability", "score", "proof"]
-SUSPECT_COLUMNS = ["doubt", "probability", "proof", "rival", "rival probability", "rival proof"]
 _FAITHFULNESS = {
     "mrr": "MRR on this sample",
     "deleted": "MRR without the facts of the shown proofs",
@@ -67,76 +65,59 @@ def format_answers(query: "NamedQuery", answers: Sequence["Answer"], if_none: st
     lines = [f"{relation}({head}, {tail})"]
     for place, answer in enumerate(answers, start=1):
         note = "NO PROOF: a guess" if answer.fallback else f"score {answer.score:z.4f}"
-        chance = (
-            "" if answer.probability is None else f"probability {percent(answer.probability)}, "
-        )
-        note = "a known fact" if answer.known else chance + note
+        note = "a known fact" if answer.known else note
+        if answer.probability is not None:
+            note = f"probability {percent(answer.probability)}, {note}"
         lines.append(f"{place:>3}. {inert(answer.label)}  {note}")
-        lines += [indent(str(proof.labelled(answer.labels)), " " * 5) for proof in answer.proofs]
-        if answer.remainder:
-            lines.append(f"     {answer.remainder:+.3f} from other rules")
+        lines += [] if answer.known else _indented(reason_lines(answer), 5)
     return "\n".join(lines if answers else [*lines, f"     {inert(if_none)}"])
 
 
 def format_findings(found: Sequence["Finding"]) -> str:
-    """A table of facts, with each one's proofs below its row."""
+    """A table of facts, with what speaks for and against each below its row."""
     if not found:
         return ""
-    doubt = ["doubt"] * hasattr(found[0], "doubt")
     rows = [
-        [
-            str(place),
-            *(f"{getattr(one, name):.2f}" for name in doubt),
-            percent(one.probability),
-            *map(inert, one.shown),
-        ]
+        [str(place), percent(one.probability), *map(inert, one.shown), _verdict(one)]
         for place, one in enumerate(found, start=1)
     ]
-    header = ["#", *doubt, "probability", "head", "relation", "tail"]
-    lines = (printed := table(header, rows, ">" * (len(header) - 3) + "<<<").split("\n"))[:1]
+    header = ["#", "probability", "head", "relation", "tail", ""]
+    lines = (printed := table(header, rows, ">><<<<").split("\n"))[:1]
     for row, finding in zip(printed[1:], found, strict=True):
-        lines += [row, *_proof_lines(finding)]
-        if rival := getattr(finding, "rival", None):
-            fact = inert(_plain(rival.shown))
-            lines += [f"      likelier: {fact} {percent(rival.probability)}", *_proof_lines(rival)]
+        lines += [row, *_indented(finding_lines(finding), 6)]
     return "\n".join(lines)
 
 
-def finding_rows(
-    found: Sequence["Finding"], columns: list[str]
-) -> tuple[list[str], list[list[str | float]]]:
-    """A header, and a row for each fact: its names, its labels if there are any, and `columns`."""
-    parts = ["head", "relation", "tail"]
-    labelled = any(finding.shown != finding.fact for finding in found)
-    rows = []
-    for finding in found:
-        cells: dict[str, Any] = finding.to_json() | {"proof": _proof_cell(finding), "rival": None}
-        if rival := getattr(finding, "rival", None):
-            cells["rival"] = _plain(rival.shown)
-            cells |= {"rival probability": rival.probability, "rival proof": _proof_cell(rival)}
-        own = ("" if cells.get(name) is None else cells[name] for name in columns)
-        rows.append([*finding.fact, *finding.shown * labelled, *own])
-    return [*parts, *[f"{part} label" for part in parts] * labelled, *columns], rows
+def change_rows(changes: Sequence["Change"]) -> tuple[list[str], list[list[Any]]]:
+    fields = ["action", "source", "by", "time", "probability"]
+    rows = [[*x.fact, *map(vars(x).get, fields), premises(x.proof, {})] for x in changes]
+    return ["head", "relation", "tail", *fields, "proof"], rows
 
 
-def _plain(fact: Sequence[object]) -> str:
-    return "{1}({0}, {2})".format(*fact)
+def format_changes(changes: Sequence["Change"], labels: Mapping[str, str]) -> str:
+    rows = [
+        [*(labels.get(name, name) for name in x.fact), x.action, x.source, x.by, x.time]
+        for x in changes
+    ]
+    header = ["head", "relation", "tail", "action", "source", "by", "time"]
+    printed = table(header, [[inert(x or "") for x in row] for row in rows], "<" * 7).split("\n")
+    lines = printed[:1]
+    for row, change in zip(printed[1:], changes, strict=True):
+        chance = f"{percent(change.probability)} likely, " * (change.probability is not None)
+        why = [f"{chance}because {premises(change.proof, labels)}"] if change.proof else []
+        lines += [row, *_indented(why, 6)]
+    return "\n".join(lines) if changes else "nothing is on record"
 
 
-def _proof_lines(finding: "Finding") -> list[str]:
-    return [indent(str(proof.labelled(finding.labels)), " " * 6) for proof in finding.proofs]
+def _verdict(finding: "Finding") -> str:
+    if getattr(finding, "known", False):
+        return "a known fact"
+    words = {True: "plausible", False: "implausible", None: ""}
+    return words[getattr(finding, "plausible", None)]
 
 
-def _proof_cell(finding: "Finding") -> str:
-    """The facts that each proof rests on."""
-    leaves = (
-        [step for step in proof.labelled(finding.labels).walk() if not step.children]
-        for proof in finding.proofs
-    )
-    return " | ".join(
-        " and ".join("ASSUMED " * (leaf.kind == "assumed") + _plain(leaf.atom) for leaf in one)
-        for one in leaves
-    )
+def _indented(lines: Sequence[str], width: int) -> list[str]:
+    return [" " * width + inert(line) for line in lines]
 
 
 def format_rules(rules: Sequence[tuple["Rule", dict[str, float]]]) -> str:

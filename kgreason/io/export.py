@@ -9,7 +9,7 @@ from kgreason.data import NamedTriple
 from kgreason.io.escapes import to_cell, to_term
 
 
-def format_csv(header: Sequence[str], rows: Iterable[Sequence[str | float]]) -> str:
+def format_csv(header: Sequence[str], rows: Iterable[Sequence[str | float | None]]) -> str:
     """A comma-separated table. Text is quoted and never a formula; numbers stay numbers.
 
     With the columns `head`, `relation` and `tail`, `read_triples` gets the names back.

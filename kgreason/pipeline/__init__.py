@@ -1,16 +1,23 @@
 """A graph in, a saved reasoner out."""
 
 from kgreason.pipeline.answers import Answer
+from kgreason.pipeline.changes import Change
 from kgreason.pipeline.comparison import compare
-from kgreason.pipeline.findings import Finding, Suggestion, Suspect
+from kgreason.pipeline.findings import Claim, Finding, Suggestion, Suspect
 from kgreason.pipeline.fitting import fit, mine
 from kgreason.pipeline.reasoner import Reasoner, editing, load
+from kgreason.pipeline.reasons import Reason
+from kgreason.pipeline.results import Results
 from kgreason.pipeline.sources import open_graph
 
 __all__ = [
     "Answer",
+    "Change",
+    "Claim",
     "Finding",
+    "Reason",
     "Reasoner",
+    "Results",
     "Suggestion",
     "Suspect",
     "compare",

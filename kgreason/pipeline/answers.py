@@ -1,44 +1,41 @@
 """The best new answers of queries by name, with their probabilities and proofs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
-from kgreason.data import FactIndex, Queries
-from kgreason.discovery import Calibration, Candidates, Curve, best_candidates, unproved_guesses
-from kgreason.display import Displayed
-from kgreason.logic import Proof
+from kgreason.data import FactIndex, KnowledgeGraph, NamedTriple, Queries
+from kgreason.discovery import Candidates, best_candidates, unproved_guesses
+from kgreason.discovery.judge import Judge
+from kgreason.logic import Atom, Proof
 from kgreason.models import LinkPredictor
-
-_Result = TypeVar("_Result")
-
-
-class Results(list[_Result], Displayed):
-    """A list of answers or findings, which a notebook displays as drawings."""
-
-    def __getitem__(self, key: Any) -> Any:
-        found = super().__getitem__(key)
-        return Results(found) if isinstance(key, slice) else found
+from kgreason.pipeline.reasons import Reason, find_reasons
+from kgreason.pipeline.results import Result, Results
 
 
 @dataclass(frozen=True)
-class Answer(Displayed):
+class Answer(Result):
     """An entity that completes a query.
 
     Attributes:
-        score: higher is better: an additive student's points, or else a number in [0, 1]. A
-            fallback has the teacher's probability less 1, and less again if a proved answer is
-            below 0, which puts it after every proved answer. A known fact scores what it would if
-            it were hidden, but at least 1, and no less than any new answer to its query.
-        probability: that the answer is true, given that the query lacks an answer. None if the
-            model had no validation facts to learn that from.
+        score: higher is better: the points of a model that adds its proofs up, or else a number
+            in [0, 1]. A fallback has the guesser's probability less 1, and less again if a proved
+            answer is below 0, which puts it after every proved answer. A known fact scores what it
+            would if it were hidden, but at least 1, and no less than any new answer to its query.
+        probability: that its `fact` is true. None if the model had no validation facts to learn
+            that from.
         proofs: best first; an embedding model gives none.
         fallback: a guess, usually the teacher's, which the model could not prove.
         labels: what to display for the names in this answer.
         known: the evidence has this fact already.
+        reasons: one for each proof by a rule or a path, if they were asked for.
     """
+
+    COLUMNS = ("probability", "score", "proof", "known", "fallback")
 
     entity: str
     score: float
@@ -47,6 +44,8 @@ class Answer(Displayed):
     fallback: bool = False
     labels: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
     known: bool = False
+    fact: NamedTriple = field(default=("", "", ""), repr=False, compare=False)
+    reasons: Sequence[Reason] = field(default=(), repr=False, compare=False)
 
     @property
     def label(self) -> str:
@@ -55,7 +54,7 @@ class Answer(Displayed):
     @property
     def remainder(self) -> float | None:
         """The points of an additive score that belong to rules whose proofs are not listed."""
-        if not self.proofs or self.proofs[0].tally is None:
+        if not self.proofs or not self.proofs[0].adds_up:
             return None
         shown = [*self.proofs, self.proofs[0].context]
         return round(self.score - sum(proof.score for proof in shown if proof), 5) + 0.0
@@ -68,48 +67,69 @@ class Answer(Displayed):
         return data | label | {"proofs": [proof.to_json() for proof in self.proofs]} | rest | mark
 
 
+class Detail(NamedTuple):
+    """The most `proofs` to give for a result, and whether to give a reason for each."""
+
+    proofs: int = 1
+    reasons: bool = False
+
+
 @dataclass(frozen=True)
 class Answerer:
-    """A `model` on the evidence, with that evidence's `index`."""
+    """A `model` on the `evidence`, with that evidence's `index`."""
 
     model: LinkPredictor
+    evidence: KnowledgeGraph
     index: FactIndex
-    calibration: Calibration | None
+    judge: Judge
     labels: Mapping[str, str]
 
     @torch.no_grad()
     def __call__(
-        self, queries: Queries, *, top: int, proofs: int, fallback: LinkPredictor | None = None
-    ) -> list[list[Answer]]:
-        """Each query's best answers that are not in the evidence.
+        self, queries: Queries, top: int, detail: Detail, fallback: LinkPredictor | None = None
+    ) -> list[Results[Answer]]:
+        """Each query's best answers that are neither in the evidence nor known to be false.
 
-        A query whose `tail` is not −1 asks about that answer alone, whether it is known or not.
+        A query whose `tail` is not −1 asks about that answer alone, whatever is known of it.
         """
-        (head, rel, tail, _), graph, curves = queries, self.model.graph, self.calibration
-        answers: list[list[Answer]] = [Results() for _ in range(len(head))]
+        head, rel, tail, _ = queries
+        answers: list[Results[Answer]] = [Results() for _ in range(len(head))]
 
-        def append(found: Candidates, curve: Curve | None, *, guessed: bool) -> None:
-            found = found.where((tail[found.row] < 0) | (tail[found.row] == found.entity))
-            chances = curve(found).tolist() if curve else [None] * len(found.row)
-            trees = self.explain(
-                queries.select(found.row)._replace(tail=found.entity), proofs * (not guessed)
-            )
-            ids = found.row, found.entity, found.score - 1 if guessed else found.shown
-            columns = *(column.tolist() for column in ids), chances, trees
-            for row, entity, score, chance, its_proofs in zip(*columns, strict=True):
-                if len(answers[row]) < top:
-                    name, score = graph.entity_names[entity], score + lowest[row] * guessed
-                    answers[row].append(
-                        Answer(name, score, chance, its_proofs, guessed, self.labels)
-                    )
+        def append(row: Tensor, entity: Tensor, score: Tensor, **marks: bool) -> None:
+            asked = queries.select(row)._replace(tail=entity)
+            triples = self.index.as_stored(*asked[:3])
+            proofs, reasons = self.explain(asked, score, Detail(0) if marks else detail)
+            columns = row.tolist(), entity.tolist(), score.tolist(), self.probabilities(triples)
+            for number, found, points, chance, fact, own, why in zip(
+                *columns, self.evidence.named(triples), proofs, reasons, strict=True
+            ):
+                if marks.get("known"):
+                    own = [Proof(Atom(*fact), "fact", 1.0)][: detail.proofs]
+                name = self.evidence.entity_names[found]
+                rest: dict[str, Any] = {"labels": self.labels, "fact": fact, "reasons": why}
+                answers[number].append(Answer(name, points, chance, own, **rest, **marks))
 
-        proved = best_candidates(self.model, queries, self.index.neighbors(head, rel), top)
-        floor = proved.shown.new_zeros(len(head))
-        lowest = floor.scatter_reduce_(0, proved.row, proved.shown, "amin").tolist()
-        append(proved, curves.answers if curves else None, guessed=False)
+        def wanted(found: Candidates) -> Candidates:
+            return found.where((tail[found.row] < 0) | (tail[found.row] == found.entity))
+
+        false_row, false_entity = self._false.neighbors(head, rel)
+        is_open = tail[false_row] < 0
+        false = false_row[is_open], false_entity[is_open]
+        skip = tuple(map(torch.cat, zip(self.index.neighbors(head, rel), false, strict=True)))
+        proved = best_candidates(self.model, queries, (skip[0], skip[1]), top)
+        found, floor = wanted(proved), proved.shown.new_zeros(len(head))
+        append(found.row, found.entity, found.shown)
+
         if fallback is not None:
-            guesses = unproved_guesses(fallback, self.index, queries, proved, top)
-            append(guesses, curves.guesses if curves else None, guessed=True)
+            lowest = floor.scatter_reduce(0, proved.row, proved.shown, "amin")
+            room = top - found.row.bincount(minlength=len(head))
+            guesses = unproved_guesses(fallback, self.index, queries, proved, top + len(false[0]))
+            is_false = self._false.lookup(head[guesses.row], rel[guesses.row], guesses.entity) >= 0
+            guesses = wanted(guesses.where(~is_false | (tail[guesses.row] >= 0)))
+            guesses = guesses.where(guesses.place <= room[guesses.row])
+            score = guesses.score - 1 + lowest[guesses.row]
+            append(guesses.row, guesses.entity, score, fallback=True)
+
         fact = self.index.lookup(head, rel, tail.clamp(min=0)).masked_fill(tail < 0, -1)
         if len(rows := (fact >= 0).nonzero()[:, 0]):
             known = queries.select(rows)._replace(hide=fact[rows])
@@ -117,16 +137,27 @@ class Answerer:
             hidden = best_candidates(self.model, known, others, 1)
             scores = torch.ones_like(floor).scatter_reduce_(0, proved.row, proved.shown, "amax")
             scores.scatter_reduce_(0, rows[hidden.row], hidden.shown, "amax")
-            for row in rows.tolist():
-                proof = Proof(graph.atom(*self.index.triples[fact[row]].tolist()), "fact", 1.0)
-                name, score = graph.entity_names[int(tail[row])], float(scores[row])
-                answers[row][:] = [
-                    Answer(name, score, 1.0, [proof][:proofs], labels=self.labels, known=True)
-                ]
+            append(rows, known.tail, scores[rows], known=True)
         return answers
 
-    def explain(self, queries: Queries, top: int) -> list[list[Proof]]:
-        """Up to `top` proofs of each query's `tail`."""
-        if top == 0 or len(queries.head) == 0:
-            return [[] for _ in range(len(queries.head))]
-        return self.model.explain(*queries[:3], queries.hidden, top=top)
+    def probabilities(self, triples: Tensor) -> list[float | None]:
+        """That each of `triples` `[n, 3]` is true."""
+        found = self.judge(triples).probability if len(triples) else None
+        return [None] * len(triples) if found is None else found.tolist()
+
+    def explain(
+        self, queries: Queries, score: Tensor, detail: Detail
+    ) -> tuple[list[list[Proof]], list[list[Reason]]]:
+        """The proofs and the reasons of each query's `tail`, which has the `score` `[n]`."""
+        proofs: list[list[Proof]] = [[] for _ in range(len(score))]
+        if detail.proofs and len(score):
+            proofs = self.model.explain(*queries[:3], queries.hidden, top=detail.proofs)
+        if not detail.reasons:
+            return proofs, [[] for _ in proofs]
+        return proofs, find_reasons(self.model, self.judge, proofs, score.tolist())
+
+    @cached_property
+    def _false(self) -> FactIndex:
+        graph = self.evidence
+        false = graph.false_triples[graph.can_score(graph.false_triples)]
+        return FactIndex(false, graph.num_entities, graph.num_relations)

@@ -3,30 +3,33 @@
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from os import PathLike
+from dataclasses import replace
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
 import torch
 
-from kgreason.data import KnowledgeGraph, NamedTriple, hold_out
+from kgreason.data import KnowledgeGraph, hold_out
 from kgreason.data.mirrors import report_mirrors
-from kgreason.discovery import Calibration
 from kgreason.errors import InputError
 from kgreason.io import ReadOptions
 from kgreason.io.atomic import check_writable
 from kgreason.io.text import StrPath
 from kgreason.logic import Rule
 from kgreason.mining import mine_rules
+from kgreason.models.kge import EmbeddingModel
 from kgreason.models.registry import DEFAULT_MODELS, MODELS, Model, ModelSource, find_model
+from kgreason.models.teacher import teacher_of
 from kgreason.pipeline import folder
+from kgreason.pipeline.curation import without_struck
+from kgreason.pipeline.inheritance import recipe_of, saved_source, starting_facts
 from kgreason.pipeline.reasoner import Reasoner
 from kgreason.pipeline.rule_sources import RuleSource, open_rules
 from kgreason.pipeline.run import Fitting
 from kgreason.pipeline.settings import Config, Settings, gather_settings, open_device
-from kgreason.pipeline.sources import DEMO, GraphSource, built_in_name, is_reasoner, open_graph
-from kgreason.pipeline.stored import StoredFacts
+from kgreason.pipeline.sources import DEMO, GraphSource, built_in_name, open_graph
+from kgreason.pipeline.statements import Statements
 from kgreason.pipeline.teachers import (
     NO_TEACHER,
     TeacherChoice,
@@ -47,6 +50,7 @@ def fit(
     options: Mapping[str, Any] | None = None,
     teacher: TeacherSource | None = None,
     rules: RuleSource | None = None,
+    negatives: Statements | None = None,
     reward: Callable[..., torch.Tensor] | None = None,
     preset: str | None = None,
     time: float | None = None,
@@ -63,12 +67,14 @@ def fit(
 
     Args:
         graph: a benchmark's name, a file, a folder or a graph in memory; by default a generated
-            family graph.
+            family graph. A saved reasoner brings its decisions and its given rules, and also its
+            settings unless `model`, `options`, `preset` or `config` is given.
         model: a model's name, a `LinkPredictor` subclass, or the class of a layer.
         options: the settings of that model, and of its layer.
         teacher: an embedding model's name or class, or one that is trained already: a `Teacher`,
             a `Reasoner` or a saved reasoner's folder. "none" trains none.
         rules: a rule file, a list of rules, "published" or "mined" (the usual default).
+        negatives: facts that are known to be false, as a file, a data frame or triples.
         reward: a walker's reward, in place of the binary or soft one.
         preset: a named group of settings, such as "paper".
         time: about how many seconds to take, in place of the `epochs` and `patience` settings.
@@ -76,47 +82,57 @@ def fit(
         reading: how to read `graph`, and files of labels and types.
         out: a folder for the checkpoints, the logs and then the saved reasoner.
         resume: go on from the checkpoints that the same call left in `out`.
-        force: replace a reasoner in `out` even if it is of another graph, or has added facts.
+        force: replace a reasoner in `out` even if it is of another graph, or has added facts,
+            and forget its decisions.
     """
     started = monotonic()
     if out is not None:
         check_writable(Path(out), out)
     elif resume:
         raise InputError("resume needs `out`, the folder with the checkpoints")
-    chosen = None if model is None else find_model(model)
-    its_teacher = open_teacher(teacher)
-    own = [one for one in (its_teacher, chosen) if isinstance(one, Model)]
-    settings = gather_settings(
-        config, own, options, preset=preset, time=time, seed=seed, device=device and str(device)
-    )
-    chosen = chosen or (find_model(settings.model) if settings.model else None)
-    target = join_processes(open_device(settings.device))
-    rules = settings.rules if rules is None else rules
-    given = {
-        "teacher": None if its_teacher == NO_TEACHER else its_teacher,
-        "rules": rules,
-        "reward": reward,
-    }
-    candidates = _candidates(chosen, settings, [k for k, v in given.items() if v is not None])
-    if its_teacher is None and any("teacher" in one.cls.takes for one in candidates):
-        its_teacher = open_teacher(settings.teacher)
-
     with ExitStack() as stack:
         writes = out is not None and processes.rank() == 0
         if out is not None and writes and folder.has_manifest(out):  # It may be the graph too.
             stack.enter_context(folder.locked(out))
-        data = _split(open_graph(graph, reading).clone().to(target), its_teacher, settings.seed)
-        facts = StoredFacts(data, added=_added_to(graph))
+        saved = saved_source(graph)
+        recipe = saved.recipe if saved else {}
+        if all(own is None for own in (model, options, preset, config)) and recipe.get("settings"):
+            logger.info("the settings of the last fit apply again: %s", recipe["settings"])
+            config = recipe["settings"]
+        chosen, its_teacher = None if model is None else find_model(model), open_teacher(teacher)
+        own = [one for one in (its_teacher, chosen) if isinstance(one, Model)]
+        flags = {"preset": preset, "time": time, "seed": seed, "device": device and str(device)}
+        settings = gather_settings(config, own, options, **flags)
+        named = chosen or (find_model(settings.model) if settings.model else None)
+        target = join_processes(open_device(settings.device))
+        rules = settings.rules if rules is None else rules
+        kept_rules = list(map(Rule.from_json, recipe.get("rules") or ())) if rules is None else []
+        if kept_rules and (named is None or "rules" in named.cls.takes):
+            logger.info("the %d given rules apply again; --rules mined drops them", len(kept_rules))
+            rules = kept_rules
+        given = {
+            "teacher": None if its_teacher == NO_TEACHER else its_teacher,
+            "rules": rules,
+            "reward": reward,
+        }
+        candidates = _candidates(named, settings, [k for k, v in given.items() if v is not None])
+        if its_teacher is None and any("teacher" in one.cls.takes for one in candidates):
+            its_teacher = open_teacher(settings.teacher)
+
+        facts = starting_facts(graph, saved, reading, negatives, None if force else out)
+        data = _split(facts.graph.clone().to(target), its_teacher, settings.seed)
         # Rules come first: a fault in them should not wait for the teacher's training.
         theory = None
         if any("rules" in one.cls.takes for one in candidates):
             theory = open_rules(rules, graph, data, settings.distinct)
         chosen = _first_to_take(theory, candidates, data)
+        recipe = recipe_of(settings, named, its_teacher, theory or kept_rules)
+        facts = replace(facts, graph=data, recipe=recipe)
         own_options, journal = settings.options_of(chosen), None
         if out is not None:
             if writes:
                 stack.enter_context(folder.locked(out))
-            facts.replacing(out, force=force)
+            facts = facts.replacing(out, force=force)
             journal = stack.enter_context(Journal(Path(out), resume=resume))
         run = Fitting(
             model=chosen,
@@ -132,7 +148,14 @@ def fit(
             deadline=settings.time and started + settings.time,
         )
         trained = run.build()
-        calibration = Calibration.fit(trained, data)
+        if settings.sections.get(section := EmbeddingModel.section) and not teacher_of(trained):
+            logger.warning("%s has no teacher here, so [%s] does not apply", chosen.name, section)
+        calibration = facts.calibration_of(without_struck(trained, facts.struck))
+        if calibration is not None:
+            logger.info(
+                "the probabilities assume that the graph lacks about %.0f%% of the true facts",
+                100 * calibration.missing,
+            )
         reasoner = Reasoner(facts, trained, run.history, run.teacher_history, calibration)
         if out is not None and writes:
             reasoner.save(out, force=force)
@@ -162,9 +185,15 @@ def _candidates(chosen: Model | None, settings: Settings, given: list[str]) -> l
             takers = ", ".join(name for name, m in MODELS.items() if argument in m.cls.takes)
             raise InputError(f"{models[0].name} takes no {argument}; these models do: {takers}")
         models = able
-    ordered = sorted(models, key=lambda model: not settings.sections.get(model.cls.section))
+
+    def filled_section(model: Model) -> str | None:
+        if settings.sections.get(model.cls.section):
+            return model.cls.section
+        return "mining" if settings.mining and "rules" in model.cls.takes else None
+
+    ordered = sorted(models, key=lambda m: (m.cls.section, "mining", None).index(filled_section(m)))
     if (best := ordered[0]) != models[0]:
-        logger.info("training %s, since there are [%s] settings", best.name, best.cls.section)
+        logger.info("training %s, since there are [%s] settings", best.name, filled_section(best))
     return ordered
 
 
@@ -179,13 +208,6 @@ def _first_to_take(rules: list[Rule] | None, models: list[Model], graph: Knowled
             return model
         objection = own
     raise InputError(objection)
-
-
-def _added_to(source: GraphSource) -> Mapping[NamedTriple, bool]:
-    """The added facts, if `source` is a saved reasoner."""
-    if isinstance(source, str | PathLike) and not built_in_name(source) and is_reasoner(source):
-        return StoredFacts.read(source).added
-    return {}
 
 
 def _split(graph: KnowledgeGraph, teacher: TeacherChoice, seed: int) -> KnowledgeGraph:

@@ -13,11 +13,14 @@ _NAMES_IN_1 = {"additive", "g-rcbm", "c-rcbm", "i-dcr", "r-cbm"}
 
 def _from_1(parts: dict[str, bytes]) -> None:
     """Format 1 had a field for each kind of model, and no list of the added facts."""
+    added = set()
     if "evidence.json" in parts:
         trained = restore_graph("graph", parts).with_borrowed_facts()
         grown = restore_graph("evidence", parts)
         added = set(grown.named(grown.triples)).difference(trained.named(trained.triples))
-        parts["added.json"] = as_json([(fact, True) for fact in sorted(added)])
+    changes = [{"fact": fact, "action": "added"} for fact in sorted(added)]
+    parts["decisions.json"] = as_json({"changes": changes, "struck": [], "corrections": None})
+    parts["origin.json"] = as_json({"source": None, "recipe": {}})
     if "model.json" not in parts:
         return
     old, rules = json.loads(parts["model.json"]), json.loads(parts.pop("rules.json"))
@@ -33,9 +36,8 @@ def _from_1(parts: dict[str, bytes]) -> None:
         if teacher is None and "teacher.calibration" in tensors:
             teacher = {"name": "teacher", "options": None, "checksum": None}
     parts["model.json"] = as_json({"model": model, "teacher": teacher})
-    parts["history.json"] = as_json(
-        {key: old[key] for key in ("history", "teacher_history", "calibration")}
-    )
+    # Its calibration was of another kind. Left out, that is fitted again when it is first needed.
+    parts["history.json"] = as_json({key: old[key] for key in ("history", "teacher_history")})
     parts["weights.safetensors"] = tensor_bytes(
         {"data/" * key.startswith("rules.") + key: value for key, value in tensors.items()}
     )

@@ -5,7 +5,6 @@ import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from typing import Any, Literal
@@ -13,9 +12,12 @@ from typing import Any, Literal
 import torch
 
 from kgreason import memory
-from kgreason.data import FactIndex, KnowledgeGraph, NamedTriple, Queries, TypeFilter
+from kgreason.data import FactIndex, KnowledgeGraph, NamedTriple, Queries
 from kgreason.defaults import SUGGESTION_BUDGET
-from kgreason.discovery import Calibration, Reliability, audit_facts, reliability, suggest_facts
+from kgreason.discovery import search
+from kgreason.discovery.calibration import Calibration
+from kgreason.discovery.judge import Judge
+from kgreason.discovery.reliability import Reliability, measure_reliability
 from kgreason.errors import InputError
 from kgreason.evaluation import (
     FAITHFULNESS_FACTS,
@@ -29,17 +31,18 @@ from kgreason.io.atomic import FORCE_HINT
 from kgreason.io.text import StrPath
 from kgreason.logic import Atom, Proof, Rule
 from kgreason.models import LinkPredictor, Teacher
-from kgreason.models.registry import ModelSource, model_of
+from kgreason.models.registry import ModelSource
 from kgreason.models.teacher import teacher_of
 from kgreason.pipeline import findings, folder, serial
-from kgreason.pipeline.additions import with_additions
-from kgreason.pipeline.answers import Answer, Answerer, Results
+from kgreason.pipeline.answers import Answer, Answerer, Detail
+from kgreason.pipeline.curation import Curated
 from kgreason.pipeline.held_out import EvaluationSet
 from kgreason.pipeline.other_graph import in_terms_of
+from kgreason.pipeline.results import Results
 from kgreason.pipeline.settings import open_device
 from kgreason.pipeline.sources import GraphSource, open_graph
+from kgreason.pipeline.statements import Statements, open_rows
 from kgreason.pipeline.stored import StoredFacts
-from kgreason.pipeline.vocabulary import Vocabulary
 from kgreason.training import Epoch, join_processes
 
 logger = logging.getLogger(__name__)
@@ -51,17 +54,16 @@ _MOST_ANSWERS, _MOST_PROOFS = 10**9, 10**6
 _QUERIES_AT_ONCE = 64
 
 
-class Reasoner:
+class Reasoner(Curated):
     """Answers queries by name. `kgreason.fit` and `kgreason.load` return one.
 
     Attributes:
         graph: the graph as it was split for training, or the one given to `with_graph`.
-        model: reasons from the training split alone.
+        trained_on: the graph as it was split for training, also after `with_graph`.
         history, teacher_history: the loss and the validation MRR of each epoch of the model, and
             of a teacher that was trained for it.
-        calibration: turns scores into probabilities.
         evidence: what answers rest on: the training split, any facts that `fit` itself held out,
-            and those given to `add`.
+            and every change by `add`, `remove` and `review`.
     """
 
     def __init__(
@@ -72,20 +74,16 @@ class Reasoner:
         teacher_history: Sequence[Epoch] = (),
         calibration: Calibration | None = None,
     ) -> None:
-        self._facts = graph if isinstance(graph, StoredFacts) else StoredFacts(graph)
-        self.graph, self.evidence = self._facts.graph, self._facts.evidence
-        self.model, self.calibration = model.eval(), calibration
+        super().__init__(graph if isinstance(graph, StoredFacts) else StoredFacts(graph), model)
         self.history, self.teacher_history = list(history), list(teacher_history)
-        self._trained = self.model, self.graph
-        # The folder that this was loaded from, as this reasoner last saw it.
+        self.trained_on, self._calibration = self.graph, calibration
+        self._needs_calibration = False
+        # The folder that this was loaded from, and each folder as this reasoner last saw it.
+        self._home: str | None = None
         self._seen: dict[str, folder.Manifest] = {}
         # The name of a teacher that could not be loaded, and the parts that still hold it.
         self._absent_teacher: str | None = None
         self._model_parts: dict[str, bytes] = {}
-
-    @property
-    def name(self) -> str:
-        return model_of(self.model).name
 
     @property
     def teacher(self) -> Teacher | None:
@@ -93,14 +91,12 @@ class Reasoner:
         return teacher_of(self.model)
 
     @property
-    def trained_on(self) -> KnowledgeGraph:
-        """The graph as it was split for training, also after `with_graph`."""
-        return self._trained[1]
-
-    @property
-    def labels(self) -> dict[str, str]:
-        """What to display for each name that has a label."""
-        return self._vocabulary.labels
+    def calibration(self) -> Calibration | None:
+        """It turns scores into probabilities."""
+        if self._needs_calibration:
+            self._calibration = self._facts.calibration_of(self.model)
+            self._needs_calibration = False
+        return self._calibration
 
     def ask(
         self,
@@ -111,7 +107,8 @@ class Reasoner:
         top: int = 10,
         proofs: int = 1,
         fallback: bool = False,
-    ) -> list[Answer]:
+        reasons: bool = False,
+    ) -> Results[Answer]:
         """The best answers that the evidence does not have yet, best first.
 
         With both `head` and `tail`, the answer is about that one triple, known or not.
@@ -119,11 +116,12 @@ class Reasoner:
         Args:
             proofs: the most proofs for each answer.
             fallback: fill the list up with guesses, which have no proof.
+            reasons: also work out each proof's record, share and counterfactual.
         """
         if relation is None:
             raise InputError("a query needs a relation")
         (answers,) = self.ask_all(
-            [(head, relation, tail)], top=top, proofs=proofs, fallback=fallback
+            [(head, relation, tail)], top=top, proofs=proofs, fallback=fallback, reasons=reasons
         )
         if isinstance(answers, InputError):
             raise answers
@@ -136,7 +134,8 @@ class Reasoner:
         top: int = 10,
         proofs: int = 1,
         fallback: bool = False,
-    ) -> Iterator[list[Answer] | InputError]:
+        reasons: bool = False,
+    ) -> Iterator[Results[Answer] | InputError]:
         """One result for each of `queries`, in order: its answers, or why it cannot be asked."""
         _check_counts(top, proofs)
         guesser = self._answerer.model.guesser if fallback else None
@@ -150,10 +149,10 @@ class Reasoner:
         for start in range(0, len(queries), size):
             encoded = [self._encode(query) for query in queries[start : start + size]]
             rows = [ids for ids in encoded if isinstance(ids, tuple)]
-            found: Iterator[list[Answer]] = iter(())
+            found: Iterator[Results[Answer]] = iter(())
             if rows:
                 batch = Queries(*self.graph.edge_index.new_tensor(rows).T.contiguous())
-                found = iter(self._answerer(batch, top=top, proofs=proofs, fallback=guesser))
+                found = iter(self._answerer(batch, top, Detail(proofs, reasons), guesser))
             yield from (
                 next(found) if isinstance(ids, tuple) else ids or Results() for ids in encoded
             )
@@ -164,10 +163,13 @@ class Reasoner:
         *,
         top: int = 20,
         proofs: int = 1,
+        reasons: bool = False,
         budget: int = SUGGESTION_BUDGET,
         progress: bool = True,
-    ) -> list[findings.Suggestion]:
+    ) -> Results[findings.Suggestion]:
         """The most probable missing facts of the whole graph, or of one `relation`.
+
+        None is a held-out fact, or known to be false.
 
         Args:
             budget: the most queries to ask. A graph with more gets its likeliest ones asked.
@@ -175,54 +177,45 @@ class Reasoner:
         _check_counts(top, proofs)
         if budget < 1:
             raise InputError("the budget must be at least 1")
-        found = suggest_facts(
-            *(self._answerer.model, self._trained, self.calibration),
-            relation=None if relation is None else self._vocabulary.relation_id(relation),
-            top=top,
-            budget=budget,
-            progress=progress,
-        )
-        return findings.suggestions(self._answerer, found, proofs)
+        judge, number = self._answerer.judge, self._relation_id(relation)
+        found = search.suggest(judge, relation=number, top=top, budget=budget, progress=progress)
+        return findings.suggestions(self._answerer, found, Detail(proofs, reasons))
 
     def audit(
-        self, relation: str | None = None, *, top: int = 20, proofs: int = 1, progress: bool = True
-    ) -> list[findings.Suspect]:
-        """The facts that the rest of the evidence supports least or contradicts most."""
+        self,
+        relation: str | None = None,
+        *,
+        top: int = 20,
+        proofs: int = 1,
+        reasons: bool = False,
+        progress: bool = True,
+    ) -> Results[findings.Suspect]:
+        """The least probable facts of the evidence, but for those that a review has accepted."""
         _check_counts(top, proofs)
         if not self.model.gives_proofs:
             raise InputError(
                 f"{self.name} has learned its facts by heart and cannot judge one without it; "
                 "fit a model that gives proofs"
             )
-        found = audit_facts(
-            self._answerer.model,
-            self._answerer.index,
-            self.calibration.answers if self.calibration else None,
-            relation=None if relation is None else self._vocabulary.relation_id(relation),
-            top=top,
-            progress=progress,
-        )
-        return findings.suspects(self._answerer, found, proofs)
+        judge, number = self._answerer.judge, self._relation_id(relation)
+        vouched = self._vouched_for
+        found = search.audit(judge, relation=number, top=top + len(vouched), progress=progress)
+        is_open = [fact not in vouched for fact in self.evidence.named(found.triples)]
+        found = judge(found.triples[found.triples.new_tensor(is_open).bool()][:top])
+        return findings.suspects(self._answerer, found, Detail(proofs, reasons))
 
-    def add(self, facts: GraphSource, reading: ReadOptions | None = None) -> int:
-        """Puts `facts` into the evidence, with no training, and returns how many were new.
-
-        A fact that is marked as false is kept as such, and leaves the evidence.
-        """
-        before = self.evidence
-        more = open_graph(facts, reading)
-        grown, news = with_additions(self._vocabulary, more, reading or ReadOptions())
-        grown = TypeFilter.carry_over(before, grown)
-        self._check_new_entities(grown.entity_names[before.num_entities :])
-        if not self.model.gives_proofs:
-            logger.warning(
-                "%s learns nothing from added facts; it only stops listing them", self.name
-            )
-        added = {**self._facts.added, **news}
-        self.evidence, self._facts = grown, replace(self._facts, grown=grown, added=added)
-        for stale in ("_answerer", "_vocabulary"):
-            vars(self).pop(stale, None)
-        return len(news)
+    def check(
+        self,
+        claims: Statements,
+        reading: ReadOptions | None = None,
+        *,
+        proofs: int = 1,
+        reasons: bool = False,
+    ) -> Results[findings.Claim]:
+        """Judges each row of `claims`, in order: a file, a data frame, triples or results."""
+        _check_counts(1, proofs)
+        facts = [row.fact for row in open_rows(claims, reading, self._vocabulary)]
+        return findings.claims(self._answerer, self._vocabulary, facts, Detail(proofs, reasons))
 
     def evaluate(
         self,
@@ -246,11 +239,11 @@ class Reasoner:
         split: Split | None = None,
         relations: str | None = None,
     ) -> Reliability:
-        """How well the probabilities of first answers hold, on the queries of `evaluate`."""
+        """How well suggestions' probabilities hold, if the facts of `evaluate` were missing."""
         if self.calibration is None:
             raise InputError("this reasoner has no probabilities: it had no validation facts")
         asked = self._to_score(facts, split, relations)
-        return reliability(asked.model, self.calibration.answers, asked.graph, asked.triples)
+        return measure_reliability(self._answerer.judge, asked.triples)
 
     def interpretability(
         self,
@@ -294,8 +287,7 @@ class Reasoner:
 
     def rules(self, relation: str | None = None) -> list[tuple[Rule, dict[str, float]]]:
         """The rules, or those for `relation`, most trusted first, with what was learned of each."""
-        number = None if relation is None else self._vocabulary.relation_id(relation)
-        listed = self.model.learned(number)
+        listed = self.model.learned(self._relation_id(relation))
         return sorted(
             listed, key=lambda own: (sum(own[1].values()), own[0].weight or 0), reverse=True
         )
@@ -305,15 +297,16 @@ class Reasoner:
         other = open_graph(source, reading).with_borrowed_facts()
         graph = in_terms_of(self.graph, other, self._check_new_entities)
         record = self.history, self.teacher_history, self.calibration
-        moved = Reasoner(graph, self.model.with_evidence(graph), *record)
-        moved._trained = self._trained
+        facts = StoredFacts(graph, corrections=self._facts.corrections)
+        moved = Reasoner(facts, self.model.with_evidence(graph), *record)
+        moved.trained_on = self.trained_on
         return moved
 
     def save(self, path: StrPath, *, force: bool = False) -> None:
         """Writes to the folder `path`, whole or not at all. Other files there are left alone.
 
         Args:
-            force: replace a reasoner of another graph, one with added facts that this one lacks,
+            force: replace a reasoner of another graph, one with decisions that this one lacks,
                 or one that has changed since this one was loaded.
         """
         if self.trained_on is not self.graph:  # The folder could not say what it was trained on.
@@ -324,43 +317,38 @@ class Reasoner:
             "calibration": self.calibration and self.calibration.model_dump(),
         }
         parts = {"history.json": serial.as_json(training)}
-        parts |= self._model_parts or serial.dump_model(self.model)
+        parts |= self._model_parts or serial.dump_model(self._whole_model)
         place = os.path.realpath(path)
         with folder.locked(path):
-            facts = self._facts.replacing(path, force=force)
             is_known = not force and place in self._seen and folder.has_manifest(path)
-            if is_known and folder.read_manifest(path) != self._seen[place]:
-                raise InputError(
-                    f"{path} has changed since this reasoner was loaded; load it again "
-                    f"and repeat the change, {FORCE_HINT}"
-                )
+            facts, there = self._facts, folder.read_manifest(path) if is_known else None
+            if there is None or there != self._seen[place]:
+                facts = facts.replacing(path, force=force)
+                if there and place == self._home:
+                    raise InputError(
+                        f"{path} has changed since this reasoner was loaded; load it again "
+                        f"and repeat the change, {FORCE_HINT}"
+                    )
             manifest = folder.write(path, parts | facts.dump())
-        if place in self._seen:
-            self._seen = {place: manifest}
+        self._facts, self._seen = facts, self._seen | {place: manifest}
 
     @cached_property
     def _answerer(self) -> Answerer:
         model = self.model
         if self.graph.borrowed_splits or self._facts.grown is not None:
             model = model.with_evidence(self.evidence).eval()
-        return Answerer(model, FactIndex.from_graph(self.evidence), self.calibration, self.labels)
+        judge = Judge(model, self.evidence, self.calibration, self._facts.corrections)
+        index = FactIndex.from_graph(self.evidence)
+        return Answerer(model, self.evidence, index, judge, self.labels)
 
-    @cached_property
-    def _vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.evidence)
+    def _relation_id(self, relation: str | None) -> int | None:
+        return None if relation is None else self._vocabulary.relation_id(relation)
 
     def _encode(self, query: NamedQuery) -> tuple[int, int, int, int] | InputError | None:
         try:
             return self._vocabulary.encode(query)
         except InputError as error:
             return error
-
-    def _check_new_entities(self, new: Sequence[str]) -> None:
-        if new and not self.model.inductive:
-            raise InputError(
-                f"this {self.name} has no embedding for {len(new)} new entities, such as "
-                f"{new[0]!r}; fit it again on all the facts, or fit the default model"
-            )
 
     def _to_score(
         self, facts: Facts | None, split: str | None, relations: str | None
@@ -413,9 +401,13 @@ def load(
             restored,
             [Epoch(*epoch) for epoch in training["history"]],
             [Epoch(*epoch) for epoch in training["teacher_history"]],
-            training["calibration"] and Calibration.checked(training["calibration"]),
+            training.get("calibration") and Calibration.checked(training["calibration"]),
         )
-    reasoner._seen[os.path.realpath(path)] = manifest
+    reasoner._home, reasoner._needs_calibration = (
+        os.path.realpath(path),
+        "calibration" not in training,
+    )
+    reasoner._seen[reasoner._home] = manifest
     if absent:
         reasoner._absent_teacher = absent
         reasoner._model_parts = {name: parts[name] for name in serial.MODEL_PARTS}

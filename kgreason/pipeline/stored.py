@@ -1,17 +1,22 @@
-"""The facts that a saved folder holds, and what a save may replace."""
+"""The facts and the decisions that a saved folder holds, and what a save may replace."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import torch
 
 from kgreason.data import KnowledgeGraph, NamedTriple
+from kgreason.discovery.calibration import Calibration
+from kgreason.discovery.schema import Schema
 from kgreason.errors import InputError
 from kgreason.io.atomic import FORCE_HINT
 from kgreason.io.text import StrPath
+from kgreason.logic import Rule
+from kgreason.models import LinkPredictor
 from kgreason.pipeline import folder, serial
+from kgreason.pipeline.changes import Change, standing
 
 # So many of its facts tell whether a folder is of the same graph.
 _SAMPLE = 10_000
@@ -19,34 +24,49 @@ _SAMPLE = 10_000
 
 @dataclass(frozen=True)
 class StoredFacts:
-    """All that a folder holds beside the model. A new part is a field, and a line in both methods.
+    """All that a folder holds beside the model. It may be the only copy, so it outlives a new fit.
 
     Attributes:
         graph: as it was split for training.
         grown: the evidence, if it was changed after the training.
-        added: the facts that were ever given to `add`, and whether each was given as true. The
-            folder may be their only copy, so this record outlives a new fit.
+        source: what the graph was first read from.
+        changes: all that happened to its facts since then, in order.
+        struck: rules that no model may use.
+        corrections: the user's, to the learned schema.
+        recipe: the "settings" and the "rules" that `fit` was given, as JSON.
     """
 
     graph: KnowledgeGraph
     grown: KnowledgeGraph | None = None
-    added: Mapping[NamedTriple, bool] = field(default_factory=dict)
+    source: str | None = None
+    changes: tuple[Change, ...] = ()
+    struck: tuple[Rule, ...] = ()
+    corrections: Schema | None = None
+    recipe: dict[str, Any] = field(default_factory=dict)
 
     def dump(self) -> dict[str, bytes]:
         parts = serial.dump_graph("graph", self.graph)
         if self.grown is not None:
             parts |= serial.dump_graph("evidence", self.grown)
-        if self.added:
-            parts["added.json"] = serial.as_json(sorted(self.added.items()))
+        decisions = {
+            "changes": [change.to_json() for change in self.changes],
+            "struck": [rule.to_json() for rule in self.struck],
+            "corrections": self.corrections and self.corrections.model_dump(mode="json"),
+        }
+        origin = {"source": self.source, "recipe": self.recipe}
+        parts["decisions.json"], parts["origin.json"] = map(serial.as_json, (decisions, origin))
         return parts
 
     @classmethod
     def restore(cls, parts: serial.Parts, device: torch.device | str = "cpu") -> Self:
-        has_grown = "evidence.json" in parts
+        has_grown, decisions = "evidence.json" in parts, json.loads(parts["decisions.json"])
         return cls(
             serial.restore_graph("graph", parts).to(device),
             serial.restore_graph("evidence", parts).to(device) if has_grown else None,
-            {tuple(fact): truth for fact, truth in json.loads(parts.get("added.json", "[]"))},
+            changes=tuple(map(Change.from_json, decisions["changes"])),
+            struck=tuple(map(Rule.from_json, decisions["struck"])),
+            corrections=decisions["corrections"] and Schema.checked(decisions["corrections"]),
+            **json.loads(parts["origin.json"]),
         )
 
     @classmethod
@@ -60,10 +80,22 @@ class StoredFacts:
     def evidence(self) -> KnowledgeGraph:
         return self.graph.with_borrowed_facts() if self.grown is None else self.grown
 
-    def replacing(self, path: StrPath, *, force: bool) -> Self:
-        """What to save in `path`: these facts, with the record of the additions that are there.
+    def calibration_of(self, model: LinkPredictor) -> Calibration | None:
+        """What the validation facts, the false facts and the reviews say about a trained model."""
+        accepted = [fact for fact, x in standing(self.changes).items() if x.action == "accepted"]
+        _, ids = self.graph.encode(accepted)
+        return Calibration.fit(model, self.graph, accepted=ids[self.graph.can_score(ids)])
 
-        Without `force`, a save replaces only a reasoner of the same graph, and loses no added fact.
+    def is_about(self, graph: KnowledgeGraph) -> bool:
+        """Whether `graph` has at least half of these facts."""
+        own = self.evidence
+        sample = own.named(own.triples[:: own.num_edges // _SAMPLE + 1])
+        return 2 * len(among(sample, graph, all_facts(graph))) >= len(sample)
+
+    def replacing(self, path: StrPath, *, force: bool) -> Self:
+        """What to save in `path`: this, with those of the records there that are still true.
+
+        Without `force`, a save replaces only a reasoner of the same graph, and undoes no decision.
         """
         if not folder.has_manifest(path):
             return self
@@ -73,25 +105,35 @@ class StoredFacts:
             if force:
                 return self
             raise InputError(f"{error}; it will not be overwritten: {FORCE_HINT}") from None
-        ours, theirs = self.evidence, old.evidence
-        has = {
-            True: among(old.added, ours, all_facts(ours)),
-            False: among(old.added, ours, ours.false_triples),
+        ours, own = self.evidence, set(self.changes)
+        theirs = [change for change in old.changes if change not in own]
+        truths = truths_in(ours, {change.fact for change in theirs})
+        undone = [
+            change
+            for fact, change in standing(old.changes).items()
+            if change not in own and truths.get(fact) != change.truth
+        ]
+        lost = {
+            "added facts that this graph lacks": [x.fact for x in undone if x.truth],
+            "removed or false facts that would be forgotten": [x.fact for x in undone],
+            "struck rules that would come back": set(map(str, {*old.struck} - {*self.struck})),
         }
-        kept = {fact: truth for fact, truth in old.added.items() if fact in has[truth]}
-        lost = old.added.keys() - kept.keys() - self.added.keys()
-        if lost and not force:
-            raise InputError(
-                f"{path} has {len(lost)} added facts that this graph lacks, such as {min(lost)}; "
-                f"give {path} as the graph to fit all its facts, or {FORCE_HINT}"
-            )
-        sample = theirs.named(theirs.triples[:: theirs.num_edges // _SAMPLE + 1])
-        if 2 * len(among(sample, ours, all_facts(ours))) < len(sample) and not force:
-            raise InputError(
-                f"{path} holds the reasoner of another graph, most of whose facts this one lacks; "
-                + FORCE_HINT
-            )
-        return replace(self, added=kept | dict(self.added))
+        if not force:
+            advice = f"give {path} as the graph to keep all that it has, or {FORCE_HINT}"
+            for what, listed in lost.items():
+                if listed:
+                    raise InputError(
+                        f"{path} has {len(listed)} {what}, such as {min(listed)}; {advice}"
+                    )
+            if not old.is_about(ours):
+                raise InputError(
+                    f"{path} holds the reasoner of another graph, most of whose facts this one "
+                    f"lacks; {FORCE_HINT}"
+                )
+            if old.corrections not in (None, self.corrections):
+                raise InputError(f"{path} has corrections to its schema that this lacks; {advice}")
+        void = {change.fact for change in undone} | {change.fact for change in self.changes}
+        return replace(self, changes=(*(x for x in theirs if x.fact not in void), *self.changes))
 
 
 def all_facts(graph: KnowledgeGraph) -> torch.Tensor:
@@ -105,3 +147,9 @@ def among(
     """Those of `facts` that are among the `triples` `[n, 3]` of `graph`."""
     wider, ids = graph.encode(facts)
     return set(wider.named(ids[wider.replace(triples).contains(ids)]))
+
+
+def truths_in(graph: KnowledgeGraph, facts: Collection[NamedTriple]) -> dict[NamedTriple, bool]:
+    """Those of `facts` that `graph` has in any split, or has as false, and whether each is true."""
+    true = dict.fromkeys(among(facts, graph, all_facts(graph)), True)
+    return true | dict.fromkeys(among(facts, graph, graph.false_triples), False)

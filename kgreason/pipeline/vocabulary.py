@@ -7,6 +7,7 @@ from functools import cached_property
 from kgreason.data import KnowledgeGraph, NamedTriple
 from kgreason.errors import InputError, unknown_name
 from kgreason.io import NamedQuery, clean_name
+from kgreason.logic import Rule
 
 
 class Vocabulary:
@@ -56,6 +57,13 @@ class Vocabulary:
         if (found := self.id_of("relation", text)) is None:
             raise InputError(f"only held-out or false facts have the relation {text!r}")
         return found
+
+    def check_rule(self, rule: Rule) -> None:
+        """Raises `InputError` if `rule` has a name that the graph lacks."""
+        relations = [("relation", atom.relation) for atom in (rule.head, *rule.body)]
+        for kind, name in (*relations, *(("entity", name) for name in rule.constants)):
+            if name not in self._ids[kind]:
+                raise InputError(f"{rule} has an {unknown_name(kind, name, self._ids[kind])}")
 
     def encode(self, query: NamedQuery) -> tuple[int, int, int, int] | None:
         """A row of `Queries`; None for a name that only held-out facts have."""

@@ -7,9 +7,9 @@ from itertools import count
 
 from kgreason.display import percent
 from kgreason.logic import Atom, Proof
-from kgreason.pipeline import Answer, Finding, Suggestion, Suspect
+from kgreason.pipeline import Answer, Claim, Finding, Suggestion, Suspect
 from kgreason.viz.diagram import proof_html
-from kgreason.viz.markup import atom_html, name_html, span
+from kgreason.viz.markup import atom_html, name_html, span, visible
 
 _MOST_DRAWN = 50
 
@@ -39,22 +39,29 @@ def card_html(result: Answer | Finding, place: int = 0, note: str = "", footer: 
     if isinstance(result, Answer):
         title = name_html(result.entity, labels)
         note = "" if result.fallback else f"score {result.score:z.4f}"
-        if result.known:
-            note, chance = "a known fact", ""
-        warning = "NO PROOF: the teacher's guess" * result.fallback
-        if remainder := round(result.remainder or 0, 3):
+        warning = "NO PROOF: a guess" * result.fallback
+        if (remainder := round(result.remainder or 0, 3)) and not result.reasons:
             footer = f"{remainder:+.3f} points from other rules"
     else:
         title = atom_html(Atom(*result.fact), labels)
+        against = (
+            f'<div class="kg-why">Against: {escape(visible(x))}</div>' for x in result.against
+        )
+        footer = "".join(against) + footer
+    if isinstance(result, Answer | Claim) and result.known:
+        note = "a known fact"
+    if isinstance(result, Claim) and result.error:
+        warning = visible(result.error)
     if isinstance(result, Suggestion) and result.probability is None:
         note = f"{note} score {result.score:z.4f}"
-    if isinstance(result, Suspect):
-        note = f"doubt {result.doubt:.2f}"
-        footer = card_html(result.rival, note="could take its place") if result.rival else ""
+    if isinstance(result, Suspect) and result.rival:
+        footer += card_html(result.rival, note="could take its place")
+    notes = {reason.proof: reason.notes(labels) for reason in result.reasons}
+    proofs = "".join(proof_html(proof, labels, notes.get(proof)) for proof in result.proofs)
     chance = chance and f'<span class="kg-chance"><b>{chance}</b> likely</span>'
     return (
         f'<div class="kg-card"><div class="kg-claim">{span("kg-place", f"{place}." * bool(place))} '
         f'<span class="kg-title">{title}</span> '
         f"{span('kg-note', note)} {chance}</div>{span('kg-warning', warning)}"
-        f"{''.join(proof_html(proof, labels) for proof in result.proofs)}{footer}</div>"
+        f"{proofs}{footer}</div>"
     )

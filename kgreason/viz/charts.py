@@ -10,7 +10,7 @@ from matplotlib import style
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from kgreason.discovery import Reliability
+from kgreason.discovery.reliability import Reliability
 from kgreason.training import Epoch
 
 _INK, _MOST_DOTS = "#2b62b8", 40

@@ -3,7 +3,7 @@
 The browser lays the boxes out, so long names wrap and every writing system finds its font.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from html import escape
 
 from kgreason.io.rules.syntax import record
@@ -13,21 +13,29 @@ from kgreason.viz.markup import atom_html, name_html, rule_html, span, visible
 _MOST_LINKS_ACROSS = 3
 
 
-def proof_html(proof: Proof, labels: Mapping[str, str]) -> str:
-    """Each step as the facts that it rests on, spanned by an arrow for what they prove."""
+def proof_html(proof: Proof, labels: Mapping[str, str], notes: Sequence[str] | None = None) -> str:
+    """Each step as the facts that it rests on, spanned by an arrow for what they prove.
+
+    Args:
+        notes: sentences that take the place of the proof's own figures.
+    """
     if not proof.children:
         return f'<div class="kg-proof">{_single(proof, labels)}</div>'
     below = "".join(
         f'<div class="kg-below"><div class="kg-why">Why {atom_html(child.atom, labels)}:</div>'
-        f"{proof_html(child, labels)}</div>"
+        f"{proof_html(child, labels, None if notes is None else ())}</div>"
         for child in proof.children
         if child.children
     )
     against = span("kg-warning", "EVIDENCE AGAINST" * (proof.score < 0))
-    drawn = against + _step(proof, labels) + _caption(proof, labels)
-    if proof.context is not None:
-        given = atom_html(proof.context.children[0].atom, labels)
-        drawn += f'<div class="kg-caption">{proof.context.score:+z.3f} given {given}</div>'
+    drawn = against + _step(proof, labels) + _caption(proof, labels, figures=notes is None)
+    if notes:
+        items = (f"<li>{escape(visible(note[0].upper() + note[1:]))}.</li>" for note in notes)
+        drawn += f'<ul class="kg-notes">{"".join(items)}</ul>'
+    elif proof.context is not None:
+        other = atom_html(proof.context.children[0].atom, labels)
+        points = f"{proof.context.score:+z.3f} points, as the graph has {other} already"
+        drawn += f'<div class="kg-caption">{points}</div>'
     return f'<div class="kg-proof">{drawn}{below}</div>'
 
 
@@ -73,18 +81,18 @@ def _link(proof: Proof, step: Step, labels: Mapping[str, str]) -> str:
     )
 
 
-def _caption(proof: Proof, labels: Mapping[str, str]) -> str:
+def _caption(proof: Proof, labels: Mapping[str, str], *, figures: bool) -> str:
     if proof.rule is None:
-        reason = escape(f"By {proof.reason}")
+        caption = escape(f"By {proof.reason}")
     else:
-        reason = f"Rule: {rule_html(proof.rule, labels)}"
-    if proof.rule and (counts := record(proof.rule)):
-        reason += " " + span("kg-clause", "· right in {:,} of {:,} cases".format(*counts))
-    formula = f"<br>Learned: <code>{escape(visible(proof.formula))}</code>" if proof.formula else ""
-    figure = f"strength {proof.score:z.3f}"
-    if proof.tally is not None:
-        figure = f"{proof.score:+z.3f} points" + f", in {proof.tally.groundings} ways" * (
-            proof.tally.groundings > 1
-        )
-    strength = span("kg-clause", f"· {figure}")
-    return f'<div class="kg-caption">{reason} {strength}{formula}</div>'
+        caption = f"Rule: {rule_html(proof.rule, labels)}"
+    if figures:
+        if proof.rule and (counts := record(proof.rule)):
+            caption += " " + span("kg-clause", "· right in {:,} of {:,} cases".format(*counts))
+        figure = f"{proof.score:+z.3f} points" if proof.adds_up else f"strength {proof.score:z.3f}"
+        ways = proof.tally.groundings if proof.tally else proof.groundings or 1
+        figure += " by an estimate" * proof.attribution + f", in {ways} ways" * (ways > 1)
+        caption += " " + span("kg-clause", f"· {figure}")
+    if proof.formula:
+        caption += f"<br>Learned: <code>{escape(visible(proof.formula))}</code>"
+    return f'<div class="kg-caption">{caption}</div>'

@@ -15,7 +15,9 @@ from kgreason.display import percent
 from kgreason.errors import InputError
 from kgreason.evaluation import Metrics
 from kgreason.io.atomic import check_result, write_result
+from kgreason.io.columns import ROLES
 from kgreason.io.export import format_csv
+from kgreason.io.sheets import for_review
 from kgreason.io.text import StrPath
 from kgreason.pipeline import Reasoner, Suggestion
 from kgreason.viz import markup
@@ -41,6 +43,7 @@ def write_report(
     title: str | None = None,
     top: int = 20,
     budget: int = SUGGESTION_BUDGET,
+    arithmetic: bool = False,
     progress: bool = True,
     force: bool = False,
 ) -> None:
@@ -50,30 +53,32 @@ def write_report(
         title: the page's heading.
         top: how many suggestions to draw.
         budget: the most queries to ask for them, as in `Reasoner.suggest`.
+        arithmetic: show each proof's own figures, in place of its reason.
         force: replace any file at `path`, and not only an unchanged one that kgreason wrote.
     """
     check_result(path, force=force)
-    suggestions = reasoner.suggest(top=top, budget=budget, progress=progress)
+    suggestions = reasoner.suggest(
+        top=top, reasons=not arithmetic, budget=budget, progress=progress
+    )
     page = _render(
         reasoner,
         title=markup.displayed(title or "Knowledge graph report"),
         searched_all=reasoner.evidence.num_entities * reasoner.evidence.num_relations <= budget,
-        **_suggested(reasoner, suggestions),
+        **_suggested(suggestions),
+        arithmetic=arithmetic,
         **_contents(reasoner),
     )
     write_result(path, page.encode(), comment="<!-- {} -->", force=force)
 
 
-def _suggested(reasoner: Reasoner, suggestions: Sequence[Suggestion]) -> dict[str, Any]:
-    graph, facts = reasoner.graph, [suggestion.fact for suggestion in suggestions]
-    held_out = {*graph.named(graph.valid_triples), *graph.named(graph.test_triples)}
+def _suggested(suggestions: Sequence[Suggestion]) -> dict[str, Any]:
+    header, rows = for_review(list(ROLES), [list(suggestion.fact) for suggestion in suggestions])
     return {
         "suggestions": suggestions,
-        "held_out": held_out.intersection(facts),
         "steps": [step for s in suggestions for proof in s.proofs for step in proof.walk()],
         "sheet": {
-            "header": format_csv(["head", "relation", "tail", "decision"], []),
-            "rows": [format_csv(fact, []).removesuffix("\n") for fact in facts],
+            "header": format_csv(header, []),
+            "rows": [format_csv(row[:-1], []).removesuffix("\n") for row in rows],
             "searchable": [markup.visible(" ".join(s.fact + s.shown)) for s in suggestions],
         },
     }
@@ -93,15 +98,12 @@ def _contents(reasoner: Reasoner) -> dict[str, Any]:
     rules = None
     with suppress(InputError):  # The model does not reason by rules.
         rules = RuleTable(reasoner.rules(), reasoner.labels)
-    bins = reliability.bins if reliability else []
     return {
         "graph": graph,
         "split": reasoner.trained_on,
         "has_test": len(reasoner.graph.test_triples) > 0,
         "model": model,
         "model_name": reasoner.name,
-        "first_answers": sum(own.answers for own in bins),
-        "first_right": sum(own.answers * own.right for own in bins),
         "metrics": metrics,
         "relations": sorted(relations, key=lambda relation: -relation.facts),
         "reliability": reliability,

@@ -39,7 +39,9 @@ def test_predict_prints_one_json_line_for_each_query(run, reasoner, family, writ
 
 def test_predict_shows_a_tree_and_draws_it(run, family, tmp_path):
     head, relation, tail = family.named(family.test_triples)[0]
-    output = run(f"predict model --head {head} --relation {relation} --tail {tail} --draw p.svg")
+    output = run(
+        f"predict model --head {head} --relation {relation} --tail {tail} --draw p.svg --arithmetic"
+    )
     assert f"1. {tail}  probability" in output.out
     assert "└── " in output.out
     assert "<svg" in (tmp_path / "p.svg").read_text()
@@ -109,7 +111,7 @@ def test_datasets(run):
 def test_the_demo_proves_its_answers(run):
     output = run("demo").out
     assert output.count("  1. ") == 3
-    assert "└── " in output
+    assert output.count("this pattern is right in") >= 3
 
 
 def test_help_does_not_import_torch():
@@ -122,7 +124,9 @@ def test_help_does_not_import_torch():
 def test_a_walker_from_fit_to_a_drawn_path(run, family, workspace):
     run("fit data --model sce --out walker --config quick.toml")
     head, relation, _ = family.named(family.test_triples)[0]
-    shown = run(f"predict walker --head {head} --relation {relation} --draw path.svg").out
+    shown = run(
+        f"predict walker --head {head} --relation {relation} --draw path.svg --arithmetic"
+    ).out
     assert "by a path (RC 0." in shown
     assert (workspace / "path.svg").exists()
     figures = json.loads(run("evaluate walker --interpretability --relations 1-to-n --json").out)
@@ -148,6 +152,8 @@ def test_predict_shows_the_evidence_against_and_the_remainder(run, family):
     )
     query = f"--head {head} --relation {relation} --tail {answer.entity}"
     shown = run(f"predict wide {query} --proofs 10").out
+    assert shown.index("because ") < shown.index("against: ")
+    shown = run(f"predict wide {query} --proofs 10 --arithmetic").out
     assert shown.index(" by ") < shown.index("AGAINST") < shown.index("from other rules")
 
 

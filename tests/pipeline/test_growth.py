@@ -40,7 +40,7 @@ def test_a_new_entity_leaves_the_guesses_about_the_others(model, request, family
 
     def guesses():
         answers = reasoner.ask(*query, top=30, fallback=True)
-        return [(answer.entity, answer.probability) for answer in answers if answer.fallback]
+        return [(answer.entity, answer.score) for answer in answers if answer.fallback]
 
     before = guesses()
     reasoner.add([("new", "friend", "newer")])

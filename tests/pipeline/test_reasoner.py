@@ -93,7 +93,8 @@ def test_a_known_fact_is_marked_and_no_new_answer_outscores_it(reasoner, gated, 
     scores = []
     for fact in family.named(family.triples)[::40]:
         (answer,) = reasoner.ask(*fact)
-        assert (answer.known, answer.probability, answer.to_json()["known"]) == (True, 1, True)
+        assert (answer.known, answer.to_json()["known"]) == (True, True)
+        assert answer.probability == reasoner.check([fact])[0].probability
         assert all(answer.score >= new.score and not new.known for new in reasoner.ask(*fact[:2]))
         assert gated.ask(*fact)[0].score == 1
         scores.append(answer.score)

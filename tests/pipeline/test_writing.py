@@ -114,7 +114,7 @@ def test_damaged_weights_do_not_cost_the_added_facts(grown, family, refit):
 
 
 def test_a_folder_whose_facts_cannot_be_read_needs_force(grown, reasoner):
-    next(grown.glob("added-*")).write_bytes(b"")
+    next(grown.glob("decisions-*")).write_bytes(b"")
     with pytest.raises(InputError, match=r"will not be overwritten.*--force"):
         reasoner.save(grown)
     reasoner.save(grown, force=True)

@@ -143,8 +143,8 @@ def test_decisions_are_saved_as_a_sheet_that_reads_back(visit, reasoner, tmp_pat
     download.value.save_as(sheet := tmp_path / download.value.suggested_filename)
     with sheet.open(encoding="utf-8-sig", newline="") as file:
         header, *rows = csv.reader(file)
-    assert header == ["head", "relation", "tail", "decision"]
-    assert [row[3] for row in rows] == ["accept", "", "reject"]
+    assert header == ["head", "relation", "tail", "key", "decision"]
+    assert [row[-1] for row in rows] == ["accept", "", "reject"]
     assert rows[0][:2] == ["'=1+1", "'@r"]
     assert rows[2][:3] == ["007", "r", "a_x001B_b"]
     assert read_triples(sheet) == facts[:2]

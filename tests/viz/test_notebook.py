@@ -62,7 +62,7 @@ def test_answers_show_their_labels_and_which_have_no_proof(odd_reasoner, family)
     assert len(texts(displayed(known), "kg-fact")) == 1
     assert [texts(displayed(known), kind) for kind in ("kg-note", "kg-chance")] == [
         ["a known fact"],
-        [],
+        [f"{percent(known.probability)} likely"],
     ]
 
 
@@ -73,7 +73,7 @@ def test_findings_are_drawn_and_a_long_list_is_cut(reasoner):
     suspects = reasoner.audit(top=10, progress=False)
     facts = [" ".join(f.fact) for s in suspects for f in (s, s.rival) if f]
     assert texts(displayed(suspects), "kg-title") == facts
-    assert texts(displayed(suspects[0]), "kg-note")[0] == f"doubt {suspects[0].doubt:.2f}"
+    assert percent(suspects[0].probability) in texts(displayed(suspects[0]), "kg-chance")[0]
 
 
 def test_only_a_fact_reads_as_certain():

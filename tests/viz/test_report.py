@@ -34,30 +34,22 @@ def test_the_page_has_the_reasoners_own_figures(reasoner, tmp_path):
         assert re.search(rf" {name} \d+ {own.queries} \S+ \S+ {own.mrr:.3f}", text)
     assert f"{100 * reasoner.reliability().error:.1f} percentage points" in text
     assert len(re.findall(r"\d% likely ", text)) == 3
-    unmarked = text.replace("held out: known to be true ", "")
-    for found in reasoner.suggest(top=3, progress=False):
-        assert f"{' '.join(found.fact)} {percent(found.probability)} likely" in unmarked
+    for found in reasoner.suggest(top=3, reasons=True, progress=False):
+        assert f"{' '.join(found.fact)} {percent(found.probability)} likely" in text
+        assert all(note[1:] in text for note in found.reasons[0].notes({}))
+    assert not re.search(r"\d points", text.partition("How often is")[0])
     assert f"The first 20 of {len(reasoner.rules())}." in text
-    bins = reasoner.reliability().bins
-    assert f"of these {sum(own.answers for own in bins)} first answers" in text
-    assert f"need not equal Hits@1 ({percent(metrics.hits[1])})" in text
 
 
 def test_the_legend_and_the_teacher_are_the_models_own(reasoner, gated, tmp_path):
     for model, figure, other in ((reasoner, "points", "strength"), (gated, "strength", "points")):
-        text = text_of(model, tmp_path, top=2).partition("How often is")[0]
+        text = text_of(model, tmp_path, top=2, arithmetic=True).partition("How often is")[0]
         legend, _, cards = text.partition("Save decisions")
         assert all(
             figure in part and other not in part
             for part in (legend.partition("% likely")[2], cards)
         )
         assert ("Its teacher" in (tmp_path / "report.html").read_text("utf-8")) == (model is gated)
-
-
-def test_held_out_facts_are_marked(reasoner, family, tmp_path):
-    hidden = family.named(family.valid_triples) + family.named(family.test_triples)
-    marked = sum(found.fact in hidden for found in reasoner.suggest(top=40, progress=False))
-    assert 0 < marked == text_of(reasoner, tmp_path, top=40).count("held out: known to be true")
 
 
 @pytest.mark.parametrize(
@@ -79,7 +71,7 @@ def test_a_tiny_graph_says_what_it_lacks(quick, tmp_path):
 
 def test_without_calibration_suggestions_show_scores(reasoner, tmp_path):
     text = text_of(Reasoner(reasoner.graph, reasoner.model), tmp_path, top=2, budget=100)
-    assert (len(re.findall(r" score \d", text)), text.count("% likely")) == (2, 0)
+    assert (len(re.findall(r" score \d+\.\d{4}", text)), text.count("% likely")) == (2, 0)
     assert "no record of its training" in text
     assert "only its most promising parts" in text
 

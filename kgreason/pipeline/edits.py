@@ -1,6 +1,7 @@
-"""Facts that join a reasoner after its training."""
+"""A graph with facts put in or taken out after the training."""
 
 import logging
+from collections.abc import Collection
 
 from kgreason.data import KnowledgeGraph, NamedTriple, grow
 from kgreason.io import ReadOptions
@@ -39,3 +40,11 @@ def with_additions(
         old = [known.labels.get(name, name) for name in graph.entity_names]
         report_lookalikes("the new facts", [x for x in old if x.casefold() in folded] + new)
     return grown, news
+
+
+def without(graph: KnowledgeGraph, facts: Collection[NamedTriple]) -> KnowledgeGraph:
+    """`graph` with `facts` in none of its splits. Every entity and relation keeps its id."""
+    wider, gone = graph.encode(facts)
+    is_gone = wider.replace(gone).contains
+    held_out = {key: graph[key][~is_gone(graph[key])] for key in ("valid_triples", "test_triples")}
+    return graph.edge_subgraph(~is_gone(graph.triples)).update(held_out)

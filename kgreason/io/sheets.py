@@ -1,0 +1,108 @@
+"""Lists of facts that go to a spreadsheet, and come back with a decision in each row."""
+
+import hashlib
+import math
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from kgreason.errors import InputError
+from kgreason.io.columns import parse_columns
+from kgreason.io.facts import Facts, find_facts
+from kgreason.io.files import Row, read_facts
+from kgreason.io.objects import read_object
+from kgreason.io.options import ReadOptions
+from kgreason.io.text import excerpt
+
+DECISION, KEY = "decision", "key"
+
+_WORDS = {"accept": True, "accepted": True, "reject": False, "rejected": False, "": None}
+_PLAIN = re.compile(r"[A-Za-z_][\w./:#-]*( [\w./:#-]+)*", re.ASCII)
+# Plain names that a spreadsheet still takes for a value, such as the gene SEPT2.
+_VALUE = re.compile(
+    r"(?i)true|false|(jan|feb|m[aä]r|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\W*\d.*"
+)
+_KEY = re.compile(r"k([0-9a-f]{12})-([0-9a-f]{12})-([0-9a-f]{12})")
+
+
+def for_review(header: list[str], rows: list[list[Any]]) -> tuple[list[str], list[list[Any]]]:
+    """A table whose rows start with a fact, with a last, empty column for the decisions.
+
+    If a spreadsheet could change one of the names, each row gets a key before that.
+    """
+    if any(_is_fragile(name) for row in rows for name in row[:3]):
+        header = [*header, KEY]
+        rows = [[*row, "k" + "-".join(map(_digest, row[:3]))] for row in rows]
+    return [*header, DECISION], [[*row, None] for row in rows]
+
+
+def open_facts(source: Any, options: ReadOptions) -> Facts:
+    """What a file, a data frame or a list of triples states, row by row."""
+    if isinstance(source, str | os.PathLike):
+        return read_facts(source, options)
+    shape = parse_columns(options.columns)
+    (_, table), *_ = read_object(source, f"the {type(source).__name__}", shape)
+    return find_facts(table, shape)
+
+
+def has_column(facts: Facts, label: str) -> bool:
+    return any(
+        own.casefold() == label and i not in facts.layout.columns
+        for i, own in enumerate(facts.layout.header)
+    )
+
+
+def decision_of(row: Row) -> bool | None:
+    """True for accept, False for reject, and None for a blank."""
+    if (word := row.cells.get(DECISION, "")).casefold() not in _WORDS:
+        raise InputError(
+            f"{row.place}: the decision {excerpt(word)} is unclear; "
+            "write accept or reject, or leave the cell blank"
+        )
+    return _WORDS[word.casefold()]
+
+
+def with_original_names(rows: list[Row], names: Iterable[str]) -> list[Row]:
+    """`rows`, with each of `names` that a spreadsheet has rewritten put back, by the row's key.
+
+    A spreadsheet turns 007 into 7 and SEPT2 into a date, and may lose accents. A name that it
+    cannot have changed was corrected by a person, and stays as they wrote it.
+    """
+    if not any(KEY in row.cells for row in rows):
+        return rows
+    by_digest = {_digest(name): name for name in names}
+
+    def original(cell: str, digest: str, place: str) -> str:
+        name = by_digest.get(digest, cell)
+        if name == cell or not _is_fragile(name):
+            return cell
+        if _digest(cell) in by_digest and not _is_same_value(name, cell):
+            raise InputError(
+                f"{place}: this row was written with {excerpt(name)}, and now has {excerpt(cell)}; "
+                f"put that back or, if you meant the change, clear the row's {KEY}"
+            )
+        return name
+
+    def restored(row: Row) -> Row:
+        if not (key := _KEY.fullmatch(row.cells.get(KEY, ""))):
+            return row
+        head, relation, tail = map(original, row.fact, key.groups(), [row.place] * 3)
+        return row._replace(fact=(head, relation, tail))
+
+    return list(map(restored, rows))
+
+
+def _is_fragile(name: str) -> bool:
+    return not _PLAIN.fullmatch(name) or bool(_VALUE.fullmatch(name))
+
+
+def _is_same_value(name: str, cell: str) -> bool:
+    with suppress(ValueError):  # A spreadsheet keeps 15 digits.
+        return math.isclose(float(name), float(cell), rel_tol=1e-14)
+    return name.upper() == cell in ("TRUE", "FALSE")
+
+
+def _digest(name: str) -> str:
+    return hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:12]

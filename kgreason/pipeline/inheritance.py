@@ -1,0 +1,106 @@
+"""What a fit starts from: its graph, and what an earlier reasoner of that graph was told."""
+
+import logging
+from contextlib import suppress
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+from kgreason.data import NamedTriple
+from kgreason.errors import InputError
+from kgreason.io import ReadOptions
+from kgreason.io.text import StrPath
+from kgreason.logic import Rule
+from kgreason.models.registry import MODELS, Model
+from kgreason.pipeline import statements
+from kgreason.pipeline.changes import Change, standing
+from kgreason.pipeline.edits import without
+from kgreason.pipeline.settings import Settings
+from kgreason.pipeline.sources import GraphSource, built_in_name, is_reasoner, open_graph
+from kgreason.pipeline.statements import Statements, source_name
+from kgreason.pipeline.stored import StoredFacts, truths_in
+from kgreason.pipeline.teachers import NO_TEACHER
+from kgreason.pipeline.vocabulary import Vocabulary
+
+logger = logging.getLogger(__name__)
+
+
+def saved_source(source: GraphSource) -> StoredFacts | None:
+    """What `source` holds, if it is a saved reasoner."""
+    if isinstance(source, str | PathLike) and not built_in_name(source) and is_reasoner(source):
+        return StoredFacts.read(source)
+    return None
+
+
+def starting_facts(
+    source: GraphSource,
+    saved: StoredFacts | None,
+    reading: ReadOptions | None,
+    negatives: Statements | None,
+    replaced: StrPath | None,
+) -> StoredFacts:
+    """The graph of `source`, not yet split, with the decisions that apply to it.
+
+    Args:
+        saved: what `source` holds, if it is a saved reasoner.
+        replaced: a folder whose decisions must not be lost.
+    """
+    graph = open_graph(source if saved is None else saved.evidence, reading)
+    if saved is not None:
+        facts = replace(saved, graph=graph, grown=None)
+    else:
+        facts = StoredFacts(graph, source=source_name(source))
+        if replaced is not None:
+            with suppress(InputError):  # It is new, or damaged, which the save will report.
+                facts = _with_decisions_of(StoredFacts.read(replaced), facts)
+    if negatives is None:
+        return facts
+    # The graph's flags are not for this file, whose columns may differ.
+    false = [row.fact for row in statements.false_facts(negatives, None, Vocabulary(graph))]
+    graph = facts.graph.with_false_facts(false)
+    if strange := len(graph.unseen_entities) - len(facts.graph.unseen_entities):
+        logger.warning(
+            "the negatives have %d entities that the graph lacks, such as %r",
+            *(strange, graph.unseen_entities[-1]),
+        )
+    logger.info("%d facts are known to be false", len(graph.false_triples))
+    name = source_name(negatives)
+    if saved is None:
+        sources = " and ".join(filter(None, [facts.source, name]))
+        return replace(facts, graph=graph, source=sources or None)
+    before = truths_in(facts.graph, false)
+    news = (Change(fact, "denied", name) for fact in sorted({*false}) if before.get(fact, True))
+    return replace(facts, graph=graph, changes=(*facts.changes, *news))
+
+
+def recipe_of(
+    settings: Settings, chosen: Model | None, teacher: Any, rules: list[Rule] | None
+) -> dict[str, Any]:
+    """What a later fit of the saved folder repeats. A class of the user's cannot be named there."""
+    config = {}
+    if chosen is None or chosen.is_registered:
+        sections = {model.cls.section for model in MODELS.values()} | {"options"}
+        config = settings.model_dump(mode="json", include={"mining", "sections", "time", "seed"})
+        config |= {name: own for name, own in config.pop("sections").items() if name in sections}
+        config |= {"model": chosen and chosen.name}
+        if teacher == NO_TEACHER or (isinstance(teacher, Model) and teacher.is_registered):
+            config["teacher"] = NO_TEACHER if teacher == NO_TEACHER else teacher.name
+    given = {name: value for name, value in config.items() if value}
+    return {"settings": given, "rules": rules and [rule.to_json() for rule in rules]}
+
+
+def _with_decisions_of(old: StoredFacts, new: StoredFacts) -> StoredFacts:
+    """`new`, less what `old` has struck, removed or rejected, if they are of the same graph."""
+    if not old.is_about(new.graph):
+        return new
+    against = {fact: own.truth for fact, own in standing(old.changes).items() if not own.truth}
+    false: list[NamedTriple] = [fact for fact, truth in against.items() if truth is False]
+    if against:
+        logger.info("%d facts stay removed or rejected; --force starts afresh", len(against))
+    return replace(
+        new,
+        graph=without(new.graph, against).with_false_facts(false) if against else new.graph,
+        changes=tuple(change for change in old.changes if change.fact in against),
+        struck=old.struck,
+        corrections=old.corrections,
+    )

@@ -1,0 +1,176 @@
+"""Proofs for a reader: how often each pattern holds, how much it counts, and what hangs on it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from kgreason.data import FactIndex, KnowledgeGraph, RuleBank
+from kgreason.discovery.judge import Judge
+from kgreason.display import fact_text, percent
+from kgreason.io.rules.syntax import record
+from kgreason.logic import Atom, Proof, Rule, Variable, chain_between
+from kgreason.mining.measures import count
+from kgreason.models import LinkPredictor
+
+# The most steps for counting the rules that start with one relation; past it they are sampled.
+_BUDGET = 200_000
+# An answer's other facts are mentioned if they move its score by this share.
+_NOTEWORTHY = 0.05
+
+
+class Record(NamedTuple):
+    """Of the `cases` in the graph that fit a pattern, so many have its conclusion as a fact."""
+
+    right: int
+    cases: int
+    sampled: bool
+
+    def __str__(self) -> str:
+        if self.cases == 0:
+            return "this pattern has no other case in the graph"
+        share = percent(self.right / self.cases) if self.right else "0%"
+        cases = f"{self.right:,} of {self.cases:,} case{'s' * (self.cases > 1)}"
+        return f"this pattern is right in {'about ' * self.sampled}{cases} ({share})"
+
+
+class Counterfactual(NamedTuple):
+    """The probability, or else the score, `before` and `after` the model was denied one `fact`.
+
+    Of the facts of a proof, it is the one that is missed most.
+    """
+
+    fact: Atom
+    before: float
+    after: float
+    is_probability: bool
+
+    def describe(self, labels: Mapping[str, str]) -> str:
+        show = percent if self.is_probability else "{:z.2f}".format
+        before, after = show(self.before), show(self.after)
+        if self.after >= self.before or before == after:
+            return f"without any one of these facts, it is still {after}"
+        subject = before if self.is_probability else f"the score {before}"
+        outcome = "nothing proves it" if after == "-inf" else f"{subject} falls to {after}"
+        return f"without {fact_text(self.fact, labels)}, {outcome}"
+
+
+@dataclass(frozen=True)
+class Reason:
+    """A proof, with what a reader needs in order to weigh it.
+
+    Attributes:
+        record: None if the rule's body is no path, or if the proof has no rule.
+        share: the score that this proof would give alone, over the whole score, if that is above 0.
+        counterfactual: only for the first proof.
+        context: `proof.context`, if it moves the score by a noteworthy share.
+    """
+
+    proof: Proof
+    record: Record | None
+    share: float | None
+    counterfactual: Counterfactual | None = None
+    context: Proof | None = None
+
+    def notes(self, labels: Mapping[str, str]) -> list[str]:
+        """Each of its figures as a plain sentence."""
+        notes = [str(self.record or "this rule's record was not counted")]
+        if self.share is not None:
+            amount = (
+                "the whole" if abs(self.share) > 0.995 else f"{percent(abs(self.share))} of the"
+            )
+            note = f"alone it gives {amount} score"
+            note = note if self.share > 0 else f"it takes away as much as {amount} score"
+            notes.append(note + ", by an estimate" * self.proof.attribution)
+        if self.counterfactual is not None:
+            notes.append(self.counterfactual.describe(labels))
+        if self.context is not None:
+            side = "for" if self.context.score > 0 else "against"
+            other = fact_text(self.context.children[0].atom, labels)
+            notes.append(f"it also counts {side} it that the graph has {other} already")
+        return notes
+
+
+def find_reasons(
+    model: LinkPredictor, judge: Judge, proofs: Sequence[list[Proof]], scores: Sequence[float]
+) -> list[list[Reason]]:
+    """A reason for each of the `proofs` of each answer, which has one of `scores`."""
+    proofs = [[proof for proof in own if proof.children] for own in proofs]
+    records = _records(model.graph, {_pattern(proof) for own in proofs for proof in own})
+    tests = _counterfactuals(
+        model.graph, judge, [x for own in proofs for x in own[:1] if x.score > 0]
+    )
+
+    def reason(proof: Proof, score: float) -> Reason:
+        alone, context = model.score_of_proofs([proof.score]), proof.context
+        return Reason(
+            proof,
+            records.get(_pattern(proof)),
+            alone / score if score > 0 else None,
+            tests.get(proof),
+            context if context and abs(context.score) > _NOTEWORTHY * abs(score) else None,
+        )
+
+    return [[reason(x, score) for x in own] for own, score in zip(proofs, scores, strict=True)]
+
+
+def _pattern(proof: Proof) -> Rule:
+    """The rule of `proof`; for a walker's path, the chain of its relations."""
+    if proof.rule is not None:
+        return proof.rule
+    steps = chain_between(*proof.atom.terms, [child.atom for child in proof.children]) or []
+    stops = [Variable(f"V{number}") for number in range(len(steps) + 1)]
+    body = tuple(
+        Atom(end, step.relation, start) if step.inverted else Atom(start, step.relation, end)
+        for start, step, end in zip(stops, steps, stops[1:], strict=False)
+    )
+    return Rule(Atom(stops[0], proof.atom.relation, stops[-1]), body)
+
+
+def _records(graph: KnowledgeGraph, rules: set[Rule]) -> dict[Rule, Record]:
+    """The record that each rule states, or else the one that it has in `graph`."""
+    found = {
+        rule: Record(*stated, rule.measures.sampled)
+        for rule in rules
+        if rule.measures and (stated := record(rule))
+    }
+    others = sorted(rules - found.keys(), key=str)
+    # A chain is counted over distinct entities, whatever it says.
+    spellings = [
+        replace(r, distinct=r.distinct or len(r.body) > 1 or not r.constants) for r in others
+    ]
+    table, fits = RuleBank.encode(spellings, graph)
+    if table.size:
+        pairs = count(FactIndex.from_graph(graph), table, _BUDGET, shared=False)
+        right = pairs.all_support
+        columns = right, (pairs.body * pairs.scale).round().long().maximum(right), pairs.sampled
+        counted = map(Record, *(column.tolist() for column in columns))
+        found |= {rule: next(counted) for rule, fit in zip(others, fits, strict=True) if fit}
+    return found
+
+
+def _counterfactuals(
+    graph: KnowledgeGraph, judge: Judge, proofs: list[Proof]
+) -> dict[Proof, Counterfactual]:
+    """Judges the conclusion of each of `proofs` again, with each of its facts hidden in turn."""
+    trials = [
+        (proof, step.atom)
+        for proof in proofs
+        for step in proof.walk()
+        if step is proof or step.kind == "fact"
+    ]
+    if not trials:
+        return {}
+    entities, relations = graph.entity_ids(), graph.relation_ids()
+    atoms = [atom for proof, fact in trials for atom in (proof.atom, fact)]
+    ids = [(entities[str(h)], relations[r], entities[str(t)]) for h, r, t in atoms]
+    claims, facts = graph.edge_index.new_tensor(ids).view(-1, 2, 3).unbind(1)
+    judged = judge(claims, hide=FactIndex.from_graph(graph).lookup(*facts.unbind(1)))
+    is_probability = judged.probability is not None
+    figures = (judged.score if judged.probability is None else judged.probability).tolist()
+    before, found = {}, dict[Proof, Counterfactual]()
+    for (proof, fact), figure in zip(trials, figures, strict=True):
+        if fact == proof.atom:
+            before[proof] = figure
+        elif proof not in found or figure < found[proof].after:
+            found[proof] = Counterfactual(fact, before[proof], figure, is_probability)
+    return found

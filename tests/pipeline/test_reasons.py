@@ -1,0 +1,89 @@
+import copy
+
+import pytest
+
+import kgreason
+from kgreason.logic import Atom, chain_between
+from kgreason.pipeline.reasons import Counterfactual, Record
+
+
+def is_chain(proof):
+    return proof.rule is None or not proof.rule.constants
+
+
+@pytest.fixture(scope="module", params=["reasoner", "gated", "paths", "minerva"])
+def trained(request, family, quick):
+    if request.param == "paths":
+        return kgreason.fit(family, model="paths", options={"epochs": 1, "epoch_size": 1024})
+    if request.param == "minerva":
+        return kgreason.fit(family, model="minerva", teacher="none", config=quick)
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="module")
+def claims(trained, family):
+    found = trained.check(family.named(family.test_triples[::20]), reasons=True)
+    chains = [x for x in found if x.reasons and is_chain(x.proofs[0])]
+    assert chains
+    return chains[:3]
+
+
+def test_the_record_is_a_count_of_the_graph(trained, claims):
+    facts = set(trained.evidence.named(trained.evidence.triples))
+    for claim in claims:
+        proof = claim.proofs[0]
+        walks = {(entity,) for entity in trained.evidence.entity_names}
+        for relation, back, _ in chain_between(*proof.atom.terms, [x.atom for x in proof.children]):
+            edges = [(t, h) if back else (h, t) for h, r, t in facts if r == relation]
+            walks = {(*w, b) for w in walks for a, b in edges if a == w[-1] and b not in w}
+        cases = {(walk[0], proof.atom.relation, walk[-1]) for walk in walks}
+        assert claim.reasons[0].record == (len(cases & facts), len(cases), False)
+
+
+def test_the_counterfactual_is_what_the_model_says_with_the_fact_hidden(trained, claims):
+    for claim in claims:
+        test, judge = claim.reasons[0].counterfactual, trained._answerer.judge
+        premises = [child.atom for child in claim.proofs[0].children]
+        triple = trained.evidence.encode([claim.fact])[1]
+        afters = {}
+        for premise in premises:
+            hide = trained._answerer.index.lookup(*trained.evidence.encode([premise])[1].T)
+            afters[premise] = float(judge(triple, hide).probability)
+        assert test.before == pytest.approx(claim.probability)
+        assert test.after == pytest.approx(afters[test.fact]) == min(afters.values())
+
+
+def test_hiding_a_fact_gives_the_score_of_removing_it(reasoner, family):
+    own = copy.copy(reasoner)
+    own._calibration = None
+    vars(own).pop("_answerer", None)
+    fact = family.named(family.test_triples)[0]
+    test = own.check([fact], reasons=True)[0].reasons[0].counterfactual
+    own.remove([test.fact])
+    after = own._answerer.judge(own.evidence.encode([fact])[1]).score
+    assert not test.is_probability
+    assert test.before > test.after == pytest.approx(float(after), rel=0.02)
+
+
+def test_the_shares_of_an_additive_score_add_up(reasoner, family):
+    (answer,) = reasoner.ask(*family.named(family.test_triples)[0], proofs=9999, reasons=True)
+    context = answer.proofs[0].context
+    rest = context.score / answer.score if context else 0
+    assert sum(reason.share for reason in answer.reasons) + rest == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("figures", "sentence"),
+    [
+        ((0.91, 0.12, True), "without Ann ─r→ b, 91% falls to 12%"),
+        ((0.912, 0.909, True), "without any one of these facts, it is still 91%"),
+        ((2.0, 0.5, False), "without Ann ─r→ b, the score 2.00 falls to 0.50"),
+        ((2.0, -float("inf"), False), "without Ann ─r→ b, nothing proves it"),
+    ],
+)
+def test_a_counterfactual_claims_no_more_than_was_found(figures, sentence):
+    assert Counterfactual(Atom("a", "r", "b"), *figures).describe({"a": "Ann"}) == sentence
+
+
+def test_a_record_says_when_it_is_an_estimate():
+    assert str(Record(70, 1000, True)) == "this pattern is right in about 70 of 1,000 cases (7%)"
