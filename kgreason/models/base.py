@@ -7,7 +7,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -34,6 +34,7 @@ class TrainingOptions(Options):
         epochs: the most epochs to run.
         patience: stop after this many epochs with no better validation MRR. None trains for the
             whole plan.
+        keep: the epoch whose weights stay: that of the best validation MRR, or the last.
         epoch_size: draw only this many of the training queries for each epoch.
         decay: multiplies the learning rate after each epoch with no better validation MRR.
         averaging: validate and keep a running mean of the weights of the latest steps.
@@ -42,6 +43,7 @@ class TrainingOptions(Options):
 
     epochs: PositiveInt = 100
     patience: PositiveInt | None = 5
+    keep: Literal["best", "last"] = "best"
     batch_size: int = Field(256, ge=4)
     epoch_size: int | None = Field(None, ge=4)
     learning_rate: PositiveFloat = 0.1

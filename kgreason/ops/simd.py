@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 from torch import Tensor
 
 Rows = np.ndarray
@@ -22,6 +22,9 @@ Rows = np.ndarray
 _FLOAT, _INT, _FAST = ir.FloatType(), ir.IntType(32), ("reassoc", "contract", "nsz")
 # Separate sums in a matrix product, so that none waits for the one before.
 _PARTIAL_SUMS = 4
+
+# Callers leave out an intrinsic's first argument, which a type checker cannot know.
+intrinsic: Callable[..., Any] = extending.intrinsic
 
 
 def rows(table: Tensor) -> Rows:

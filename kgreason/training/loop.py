@@ -58,9 +58,10 @@ def train(
     state.set_weights(state.best)
     if len(run.valid):
         epochs, remark = len(state.history), _remark(len(run.valid), graph, has_test)
-        logger.info(
-            "%s: best validation MRR %.4f in %d epochs%s", name, state.best_mrr, epochs, remark
-        )
+        keeps_best = model.options.keep == "best"
+        kept = state.best_mrr if keeps_best else state.history[-1].valid_mrr
+        which = "best" if keeps_best else "final"
+        logger.info("%s: %s validation MRR %.4f in %d epochs%s", name, which, kept, epochs, remark)
     calibrate(model, graph, len(run.valid) or VALIDATION_FACTS)
     return state.history
 

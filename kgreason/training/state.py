@@ -26,7 +26,7 @@ class TrainingState:
 
     Attributes:
         steps: the steps so far, over all epochs.
-        best: the weights of the best epoch or, with no validation facts, of the last.
+        best: the weights of the epoch to keep. With no validation facts, that is the last.
         average: the running mean of the trained parameters; empty unless the model asks for it.
     """
 
@@ -106,7 +106,7 @@ class TrainingState:
     def record(self, epoch: Epoch) -> None:
         self.history.append(epoch)
         # Among equals, the model that has trained longer.
-        if epoch.valid_mrr in (self.best_mrr, None):
+        if epoch.valid_mrr in (self.best_mrr, None) or self.model.options.keep == "last":
             self.best = {key: value.clone() for key, value in self.weights().items()}
 
     def _move_means(self, means: Any, weights: Any, _: object) -> None:

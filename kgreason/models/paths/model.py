@@ -15,6 +15,7 @@ from kgreason import memory
 from kgreason.data import KnowledgeGraph, Queries, TypeFilter, facts_like_validation
 from kgreason.logic import Proof, Rule
 from kgreason.models.base import MAX_DRAWS, LinkPredictor, distinct_queries, sparse_scores
+from kgreason.models.paths.examples import balanced_examples
 from kgreason.models.paths.neighbors import Neighbors
 from kgreason.models.paths.network import PathNetwork, Spread
 from kgreason.models.paths.options import PathOptions, plan
@@ -61,6 +62,9 @@ class PathModel(LinkPredictor):
         teacher: trained and calibrated; its beliefs then are a part of each query's target.
         layer: `PathConv` or a subclass.
         options: any of `PathOptions`.
+
+    Attributes:
+        examples: `[n]`, the ids of the facts that it may learn from; None for all.
     """
 
     Options = PathOptions
@@ -81,7 +85,8 @@ class PathModel(LinkPredictor):
         **options: Any,
     ) -> None:
         super().__init__(graph, layer=layer, **options)
-        self.teacher, self.examples = teacher and teacher.eval(), slice(None)
+        self.teacher = teacher and teacher.eval()
+        self.examples: Tensor | None = None
         with graph.device:
             shape = 2 * graph.num_relations, self.options.channels, self.options.hops
             self.network = PathNetwork(self.make_layer(*shape))
@@ -125,7 +130,7 @@ class PathModel(LinkPredictor):
         return super().guesser or _Prior(self)
 
     def training_queries(self) -> Queries:
-        facts = torch.arange(self.graph.num_edges, device=self.graph.device)[self.examples]
+        facts = balanced_examples(self.graph, self.examples)
         rows = torch.cat([facts, facts + self.graph.num_edges])
         # An epoch may be longer than one pass over a small graph.
         passes = math.ceil(min(self.options.epoch_size or 1, MAX_DRAWS) / max(len(rows), 1))
@@ -140,7 +145,11 @@ class PathModel(LinkPredictor):
         known = self.neighbors.index.neighbors(batch.head, batch.rel, batch.hide)
         targets, shares = self._targets(batch, known)
         if self._is_fused:
-            goal = {"targets": targets, "shares": shares, "draws": self.options.draws}
+            goal: dict[str, Any] = {
+                "targets": targets,
+                "shares": shares,
+                "draws": self.options.draws,
+            }
             return self._fused.loss(*self._for_loops(batch), **goal) / len(targets)
         spread = self._spread(batch)
         row, rows = spread.key // size, len(targets)
@@ -221,7 +230,7 @@ class PathModel(LinkPredictor):
 
     def with_evidence(self, graph: KnowledgeGraph) -> Self:
         twin = super().with_evidence(graph)
-        twin.examples = slice(None)
+        twin.examples = None
         twin._index_evidence()
         return twin
 

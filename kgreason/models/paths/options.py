@@ -1,19 +1,22 @@
 """The path network's settings, and how they follow from the graph and the time allowed."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from kgreason.data import KnowledgeGraph
 from kgreason.models.base import MAX_DRAWS, TrainingOptions
+from kgreason.models.paths.examples import can_have_a_path
 
 MAX_HOPS = 8
 
 _EPOCHS, _FEWEST_HOPS = 10, 3
 _MESSAGES_OF_A_HOP, _NARROWEST_FRONTIER = 6000, 100
-# The weights are shared by all entities, so training grows only with the root of the facts.
-_QUERIES_BY_ROOT, _MOST_QUERIES = 1500, 1_000_000
+# All entities share the weights, so training grows more slowly than the facts do.
+_GROWTH, _FEWEST_QUERIES, _MOST_QUERIES = 0.6, 20_000, 600_000
+# The graph at which the weights decay at the rate 1, and the queries to train on it.
+_TYPICAL_FACTS, _TYPICAL_QUERIES = 5_000, 70_000
 # Of two cores. It is not measured at run time, since a resumed run must get the same network.
 _MESSAGES_A_SECOND = 1e8
 
@@ -31,6 +34,7 @@ class PathOptions(TrainingOptions):
 
     epochs: PositiveInt = _EPOCHS
     patience: PositiveInt | None = None
+    keep: Literal["best", "last"] = "last"
     batch_size: int = Field(64, ge=4)
     learning_rate: PositiveFloat = 0.007
     clip_norm: PositiveFloat | None = 2.0
@@ -49,17 +53,18 @@ def plan(graph: KnowledgeGraph, seconds: float | None = None) -> dict[str, Any]:
 
     More `seconds` than the default takes buy a wider network as well as more steps.
     """
-    degree = graph.edge_index.flatten().bincount().double()
-    degree = degree[degree > 0]
-    if len(degree) == 0:
+    edges = graph.edge_index[:, can_have_a_path(graph)]
+    if edges.numel() == 0:
         return {}
+    degree = edges.flatten().unique(return_counts=True)[1].double()
     entities, mean = len(degree), float(degree.mean())
     # Walks meet hubs more often than the mean says. The frontier lies between the two.
     sent = math.sqrt(mean * float(degree.square().sum() / degree.sum()))
     distance = math.log(entities) / math.log(max(mean, 2))
     hops = min(max(math.ceil(distance) + 1, _FEWEST_HOPS), MAX_HOPS)
     frontier = max(min(_MESSAGES_OF_A_HOP / sent, entities / 16), _NARROWEST_FRONTIER)
-    queries = min(_QUERIES_BY_ROOT * math.sqrt(2 * graph.num_edges), _MOST_QUERIES)
+    size = edges.size(1) / _TYPICAL_FACTS
+    queries = min(max(_TYPICAL_QUERIES * size**_GROWTH, _FEWEST_QUERIES), _MOST_QUERIES)
     scale = 1.0
     if seconds is not None:
         scale = max(seconds, 1) * _MESSAGES_A_SECOND / (queries * hops * frontier * sent)
@@ -69,5 +74,7 @@ def plan(graph: KnowledgeGraph, seconds: float | None = None) -> dict[str, Any]:
         "hops": hops,
         "frontier": round(frontier * widening),
         "channels": channels,
+        # Else a small graph's entities are learned by heart, from their profiles.
+        "weight_decay": round(min(1 / size, 1), 4),
         "epoch_size": max(round(queries * scale * 32 / channels / widening / _EPOCHS), 256),
     }

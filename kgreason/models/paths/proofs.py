@@ -60,7 +60,7 @@ class ProofWriter:
             shown.append(first + sorted(rest[: top - 1], key=lambda chain: chain.points < 0))
         self._measure(queries, shown)
         return [
-            [self._proof(*query, chain, exact) for chain in own]
+            [self._proof(query, chain, exact) for chain in own]
             for query, own, exact in zip(queries, shown, is_exact.tolist(), strict=True)
         ]
 
@@ -101,7 +101,8 @@ class ProofWriter:
             gone = [chain for chain in own if (rel, chain.rel + end) in self.struck]
             yield [chain for chain in own if chain not in gone], sum(c.points for c in gone)
 
-    def _proof(self, head: int, rel: int, tail: int, chain: _Evidence, exact: bool) -> Proof:
+    def _proof(self, query: tuple[int, ...], chain: _Evidence, exact: bool) -> Proof:
+        head, rel, tail = query
         atom, stops = self._atom(head, rel, tail), chain.strongest
         facts = list(map(self._atom, stops, chain.rel, stops[1:]))
         if head == tail:

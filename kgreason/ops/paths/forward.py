@@ -102,13 +102,13 @@ def inverse_norm(mixed: Any, channels: int) -> float:
 
 
 @inlined
-def earned(scratch: Scratch, readout: Any, hop: int, sender: int) -> float:
+def earned(scratch: Scratch, readout: Any, hop: int, sender: int) -> np.float32:
     """The score of `sender` in the hop before."""
     return total(load(scratch.state, sender) * readout) if hop else np.float32(0)
 
 
 @inlined
-def visible(edges: Edges, batch: Batch, query: int, run: int) -> int:
+def visible(edges: Edges, batch: Batch, query: int, run: int) -> np.int64:
     """How many edges of `run` the query sees."""
     start, end = edges.first_edge[run], edges.first_edge[run + 1]
     size = np.int64(end - start)
@@ -127,7 +127,7 @@ def is_altered(batch: Batch, query: int, entity: int) -> bool:
 
 
 @inlined
-def run_weight(edges: Edges, batch: Batch, query: int, run: int, altered: bool) -> float:
+def run_weight(edges: Edges, batch: Batch, query: int, run: int, altered: bool) -> np.float32:
     if altered:
         return np.float32(np.log1p(visible(edges, batch, query, run)))
     return edges.run_weight[run]
@@ -150,14 +150,14 @@ def _profile(
     store(s.profile, entity, where_positive(value, value))
     s.profiled_in[entity], s.log_degree[entity] = batch.number, edges.log_degree[entity]
     if altered:
-        degree = 0
+        degree = np.int64(0)
         for run in runs:
             degree += visible(edges, batch, query, run)
         s.log_degree[entity] = np.log1p(degree)
 
 
 @inlined
-def _gate(weights: Weights, s: Scratch, hop: int, sender: int, score: float) -> float:
+def _gate(weights: Weights, s: Scratch, hop: int, sender: int, score: np.float32) -> np.float32:
     entity, terms = s.entity[s.sender[sender]], weights.gate_terms[hop]
     logit = terms[BIAS] + terms[BY_SCORE] * score + terms[BY_DEGREE] * s.log_degree[entity]
     logit += total(load(s.profile, entity) * load(weights.gate_profile, hop))
@@ -195,7 +195,7 @@ def _list_messages(
 
 
 @inlined
-def _ordered(value: float, entity: int) -> int:
+def _ordered(value: float, entity: int) -> np.int64:
     """An integer that grows with `value` and, among equals, falls with `entity`."""
     bits = np.int64(np.float32(value + np.float32(0)).view(np.int32))
     return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) + 0xFFFFFFFF - np.int64(entity)
@@ -204,7 +204,7 @@ def _ordered(value: float, entity: int) -> int:
 @loop
 def _keep_best(weights: Weights, s: Scratch, hop: int, keep: int) -> None:
     """Makes the `keep` best nodes of `hop` the senders of the next."""
-    keys, low, high = s.priority, 0, np.int64(s.first_node[hop + 1] - s.first_node[hop])
+    keys, low, high = s.priority, np.int64(0), np.int64(s.first_node[hop + 1] - s.first_node[hop])
     while low < keep < high:  # Quickselect; the keys are distinct.
         middle = (low + high) // 2
         pivot, keys[middle] = keys[middle], keys[high - 1]
