@@ -61,6 +61,9 @@ def reader(workspace, monkeypatch, quick_fit, write_facts):
     demo = generate_family().graph
     facts = write_facts(workspace / "facts.tsv", demo.named(demo.triples)).read_text()
     (workspace / "facts.csv").write_text("subject;relation;object\n" + facts.replace("\t", ";"))
+    (workspace / "claims.csv").write_text(
+        "ada_ford,aunt,ada_ford\n" + facts[: facts.index("\n")].replace("\t", ",")
+    )
     (amie,) = (text for text in samples("rule-files.md", "text") if "Head Coverage" in text)
     (workspace / "amie-output.tsv").write_text(amie.replace("⇥", "\t"))
     return workspace

@@ -117,7 +117,7 @@ def evaluate(
         bool, Option("--faithfulness", help="Add whether the proofs are the real reasons.")
     ] = False,
     calibration: Annotated[
-        bool, Option("--calibration", help="Add the calibration error of the first answers.")
+        bool, Option("--calibration", help="Add the calibration error of suggestions.")
     ] = False,
     graph: OtherGraph = None,
     columns: Columns = None,
@@ -147,7 +147,9 @@ def evaluate(
         lines.append(text.format_faithfulness(figures["faithfulness"]))
     if calibration:
         figures["ece"] = reasoner.reliability(facts, relations=relations).error
-        lines.append(f"ECE {figures['ece']:.4f} (first answers, both directions, ten bins)")
+        lines.append(
+            f"ECE {figures['ece']:.4f} (suggestions, as if these facts were missing; ten bins)"
+        )
     print(json.dumps(figures) if as_json else "\n".join(lines))
 
 

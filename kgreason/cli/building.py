@@ -59,7 +59,8 @@ def fit(
         str | None,
         Option(
             metavar="NAME",
-            help="A name that `kgreason models` lists, or package.module:Class.",
+            help="paths, nbfnet, another name that `kgreason models` lists, "
+            "or package.module:Class.  [default: paths]",
         ),
     ] = None,
     teacher: Annotated[

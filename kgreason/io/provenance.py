@@ -28,7 +28,9 @@ def format_turtle(records: Iterable[Mapping[str, Any]]) -> str:
             blocks.append("{} {} {} .\n".format(*_terms(record["fact"])))
         proofs = record.get("proofs") or filter(None, [record.get("proof")])
         properties = _statement(record["fact"], record)
-        properties += [f"kg:proof [ {' ; '.join(_proof(proof))} ]" for proof in proofs]
+        properties += [
+            "kg:proof [ " + " ;\n        ".join(_proof(proof)) + " ]" for proof in proofs
+        ]
         if record.get("time"):
             properties.append(f"prov:generatedAtTime {_literal(record['time'])}^^xsd:dateTime")
         blocks.append("[] " + " ;\n    ".join(properties) + " .\n")
@@ -53,7 +55,7 @@ def _proof(proof: Mapping[str, Any]) -> list[str]:
     for child in proof["children"]:
         premise = _statement(child["atom"], {"kind": child["kind"]})
         premise += [f"kg:proof [ {' ; '.join(_proof(child))} ]"] if child["children"] else []
-        properties.append(f"\n        prov:wasDerivedFrom [ {' ; '.join(premise)} ]")
+        properties.append(f"prov:wasDerivedFrom [ {' ; '.join(premise)} ]")
     return properties
 
 

@@ -29,6 +29,7 @@ def with_additions(
         known.by_name(more.named(part)) for part in (all_facts(more), more.false_triples)
     )
     grown = grow(graph, true).with_false_facts(false).replace(labels=labels)
+    grown = grown.with_false_facts(known.by_name(more.named(more.test_false_triples)), test=True)
     news = dict.fromkeys(set(true) - among(true, graph, graph.triples), True)
     news |= dict.fromkeys(set(false) - among(false, graph, graph.false_triples), False)
     if "entity_type" in graph or reading.types:
@@ -43,8 +44,6 @@ def with_additions(
 
 
 def without(graph: KnowledgeGraph, facts: Collection[NamedTriple]) -> KnowledgeGraph:
-    """`graph` with `facts` in none of its splits. Every entity and relation keeps its id."""
+    """`graph` with `facts` neither true nor false. Every entity and relation keeps its id."""
     wider, gone = graph.encode(facts)
-    is_gone = wider.replace(gone).contains
-    held_out = {key: graph[key][~is_gone(graph[key])] for key in ("valid_triples", "test_triples")}
-    return graph.edge_subgraph(~is_gone(graph.triples)).update(held_out)
+    return graph.edge_subgraph(~wider.replace(gone).contains(graph.triples)).withdraw(gone)

@@ -55,14 +55,15 @@ def starting_facts(
                 facts = _with_decisions_of(StoredFacts.read(replaced), facts)
     if negatives is None:
         return facts
-    # The graph's flags are not for this file, whose columns may differ.
-    false = [row.fact for row in statements.false_facts(negatives, None, Vocabulary(graph))]
+    flags = reading and ReadOptions(columns=reading.columns, delimiter=reading.delimiter)
+    false = [row.fact for row in statements.false_facts(negatives, flags, Vocabulary(graph))]
+    wider, ids = graph.encode(false)
+    if strange := wider.named(ids[~graph.can_score(ids)]):
+        cause = f"of the negatives have a name that the graph lacks, such as {strange[0]}"
+        if len(strange) == len(ids):
+            raise InputError(f"all {cause}")
+        logger.warning("%d %s", len(strange), cause)
     graph = facts.graph.with_false_facts(false)
-    if strange := len(graph.unseen_entities) - len(facts.graph.unseen_entities):
-        logger.warning(
-            "the negatives have %d entities that the graph lacks, such as %r",
-            *(strange, graph.unseen_entities[-1]),
-        )
     logger.info("%d facts are known to be false", len(graph.false_triples))
     name = source_name(negatives)
     if saved is None:

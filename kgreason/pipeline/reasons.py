@@ -16,6 +16,7 @@ from kgreason.models import LinkPredictor
 _BUDGET = 200_000
 # An answer's other facts are mentioned if they move its score by this share.
 _NOTEWORTHY = 0.05
+_LEAST_SHOWN = 0.005
 
 
 class Record(NamedTuple):
@@ -34,9 +35,10 @@ class Record(NamedTuple):
 
 
 class Counterfactual(NamedTuple):
-    """The probability, or else the score, `before` and `after` the model was denied one `fact`.
+    """The probability `before` and `after` the model was denied one `fact`.
 
-    Of the facts of a proof, it is the one that is missed most.
+    Of the facts of a proof, it is the one that is missed most. Where there is no probability, or
+    next to none, the figures are scores.
     """
 
     fact: Atom
@@ -48,7 +50,8 @@ class Counterfactual(NamedTuple):
         show = percent if self.is_probability else "{:z.2f}".format
         before, after = show(self.before), show(self.after)
         if self.after >= self.before or before == after:
-            return f"without any one of these facts, it is still {after}"
+            subject = "it" if self.is_probability else "the score"
+            return f"without any one of these facts, {subject} is still {after}"
         subject = before if self.is_probability else f"the score {before}"
         outcome = "nothing proves it" if after == "-inf" else f"{subject} falls to {after}"
         return f"without {fact_text(self.fact, labels)}, {outcome}"
@@ -86,7 +89,7 @@ class Reason:
         if self.context is not None:
             side = "for" if self.context.score > 0 else "against"
             other = fact_text(self.context.children[0].atom, labels)
-            notes.append(f"it also counts {side} it that the graph has {other} already")
+            notes.append(f"known facts such as {other} also count {side} it")
         return notes
 
 
@@ -95,7 +98,7 @@ def find_reasons(
 ) -> list[list[Reason]]:
     """A reason for each of the `proofs` of each answer, which has one of `scores`."""
     proofs = [[proof for proof in own if proof.children] for own in proofs]
-    records = _records(model.graph, {_pattern(proof) for own in proofs for proof in own})
+    records = _records(model.graph, list({_pattern(x): None for own in proofs for x in own}))
     tests = _counterfactuals(
         model.graph, judge, [x for own in proofs for x in own[:1] if x.score > 0]
     )
@@ -126,17 +129,16 @@ def _pattern(proof: Proof) -> Rule:
     return Rule(Atom(stops[0], proof.atom.relation, stops[-1]), body)
 
 
-def _records(graph: KnowledgeGraph, rules: set[Rule]) -> dict[Rule, Record]:
-    """The record that each rule states, or else the one that it has in `graph`."""
+def _records(graph: KnowledgeGraph, rules: list[Rule]) -> dict[Rule, Record]:
+    """The record that each rule has in `graph` or, if its body is no path, the one it states."""
     found = {
         rule: Record(*stated, rule.measures.sampled)
         for rule in rules
         if rule.measures and (stated := record(rule))
     }
-    others = sorted(rules - found.keys(), key=str)
     # A chain is counted over distinct entities, whatever it says.
     spellings = [
-        replace(r, distinct=r.distinct or len(r.body) > 1 or not r.constants) for r in others
+        replace(r, distinct=r.distinct or len(r.body) > 1 or not r.constants) for r in rules
     ]
     table, fits = RuleBank.encode(spellings, graph)
     if table.size:
@@ -144,7 +146,7 @@ def _records(graph: KnowledgeGraph, rules: set[Rule]) -> dict[Rule, Record]:
         right = pairs.all_support
         columns = right, (pairs.body * pairs.scale).round().long().maximum(right), pairs.sampled
         counted = map(Record, *(column.tolist() for column in columns))
-        found |= {rule: next(counted) for rule, fit in zip(others, fits, strict=True) if fit}
+        found |= {rule: next(counted) for rule, fit in zip(rules, fits, strict=True) if fit}
     return found
 
 
@@ -165,12 +167,13 @@ def _counterfactuals(
     ids = [(entities[str(h)], relations[r], entities[str(t)]) for h, r, t in atoms]
     claims, facts = graph.edge_index.new_tensor(ids).view(-1, 2, 3).unbind(1)
     judged = judge(claims, hide=FactIndex.from_graph(graph).lookup(*facts.unbind(1)))
-    is_probability = judged.probability is not None
-    figures = (judged.score if judged.probability is None else judged.probability).tolist()
+    chances = [0.0] * len(trials) if judged.probability is None else judged.probability.tolist()
     before, found = {}, dict[Proof, Counterfactual]()
-    for (proof, fact), figure in zip(trials, figures, strict=True):
-        if fact == proof.atom:
-            before[proof] = figure
-        elif proof not in found or figure < found[proof].after:
-            found[proof] = Counterfactual(fact, before[proof], figure, is_probability)
+    for (proof, fact), chance, score in zip(trials, chances, judged.score.tolist(), strict=True):
+        if fact == proof.atom:  # A probability that reads as "<1%" cannot be seen to fall.
+            before[proof] = (chance, True) if chance >= _LEAST_SHOWN else (score, False)
+            continue
+        figure, is_probability = before[proof]
+        test = Counterfactual(fact, figure, chance if is_probability else score, is_probability)
+        found[proof] = min(found.get(proof, test), test, key=lambda own: own.after)
     return found

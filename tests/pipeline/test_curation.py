@@ -223,3 +223,5 @@ def test_negatives_are_false_and_only_marked_rows_if_any_are(family, best, known
         fitted = kgreason.fit(family, negatives=negatives, config=quick, teacher="none")
         assert facts_of(fitted, "false_triples") == set(false)
     assert [x.action for x in fitted.origins([false[0], known[0]])] == ["denied", "read"]
+    with pytest.raises(InputError, match="all of the negatives have a name that the graph lacks"):
+        kgreason.fit(family, negatives=[(head, tail, relation) for head, relation, tail in false])

@@ -45,11 +45,11 @@ def test_the_counterfactual_is_what_the_model_says_with_the_fact_hidden(trained,
         test, judge = claim.reasons[0].counterfactual, trained._answerer.judge
         premises = [child.atom for child in claim.proofs[0].children]
         triple = trained.evidence.encode([claim.fact])[1]
-        afters = {}
+        figure, afters = "probability" if test.is_probability else "score", {}
         for premise in premises:
             hide = trained._answerer.index.lookup(*trained.evidence.encode([premise])[1].T)
-            afters[premise] = float(judge(triple, hide).probability)
-        assert test.before == pytest.approx(claim.probability)
+            afters[premise] = float(getattr(judge(triple, hide), figure))
+        assert test.before == pytest.approx(float(getattr(judge(triple), figure)))
         assert test.after == pytest.approx(afters[test.fact]) == min(afters.values())
 
 

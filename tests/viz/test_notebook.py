@@ -62,7 +62,7 @@ def test_answers_show_their_labels_and_which_have_no_proof(odd_reasoner, family)
     assert len(texts(displayed(known), "kg-fact")) == 1
     assert [texts(displayed(known), kind) for kind in ("kg-note", "kg-chance")] == [
         ["a known fact"],
-        [f"{percent(known.probability)} likely"],
+        [f"{percent(known[0].probability)} likely"],
     ]
 
 

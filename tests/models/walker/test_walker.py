@@ -164,3 +164,15 @@ def test_an_entity_with_no_visible_edge_has_no_answer():
     assert len(walker.predict(batch.head, batch.rel, batch.hide).values()) == 0
     assert walker.explain(*batch) == [[], []]
     assert walker.loss(batch).isfinite()
+
+
+def test_the_soft_rewards_teacher_cannot_see_the_fact_that_is_asked_for():
+    class Peeking(TransE):
+        def embed_and_score(self, head, rel, tail, hide=None):
+            seen.update(zip(head.tolist(), rel.tolist(), hide.tolist(), strict=True))
+            return super().embed_and_score(head, rel, tail)
+
+    graph, seen = KnowledgeGraph.from_triples(facts_of("a r b, b r c, a s c, c s b")), set()
+    walker = Walker(graph, Peeking(graph, dim=4), variant="minerva", soft_reward=True, dim=4)
+    walker.loss(batch := walker.training_queries())
+    assert seen == {(head, rel, hide) for head, rel, _, hide in torch.stack(batch).T.tolist()}
