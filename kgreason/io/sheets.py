@@ -1,6 +1,7 @@
 """Lists of facts that go to a spreadsheet, and come back with a decision in each row."""
 
 import hashlib
+import logging
 import math
 import os
 import re
@@ -15,6 +16,8 @@ from kgreason.io.files import Row, read_facts
 from kgreason.io.objects import read_object
 from kgreason.io.options import ReadOptions
 from kgreason.io.text import excerpt
+
+logger = logging.getLogger(__name__)
 
 DECISION, KEY = "decision", "key"
 
@@ -91,7 +94,14 @@ def with_original_names(rows: list[Row], names: Iterable[str]) -> list[Row]:
         head, relation, tail = map(original, row.fact, key.groups(), [row.place] * 3)
         return row._replace(fact=(head, relation, tail))
 
-    return list(map(restored, rows))
+    found = list(map(restored, rows))
+    if changed := [(old, new) for old, new in zip(rows, found, strict=True) if old != new]:
+        old, new = changed[0]
+        logger.warning(
+            "%s: %r is read as %r, by its key; %d rows have names that a spreadsheet rewrote",
+            *(old.place, old.fact, new.fact, len(changed)),
+        )
+    return found
 
 
 def _is_fragile(name: str) -> bool:
