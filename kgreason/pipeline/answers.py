@@ -107,7 +107,7 @@ class Answerer:
                     own = [Proof(Atom(*fact), "fact", 1.0)][: detail.proofs]
                 name = self.evidence.entity_names[found]
                 rest: dict[str, Any] = {"labels": self.labels, "fact": fact, "reasons": why}
-                answers[number].append(Answer(name, points, chance, own, **rest, **marks))
+                answers[number].append(Answer(name, points, chance, own, **rest | marks))
 
         def wanted(found: Candidates) -> Candidates:
             return found.where((tail[found.row] < 0) | (tail[found.row] == found.entity))

@@ -1,7 +1,7 @@
 """The record of who or what put a fact into a reasoner, or took it out."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 from kgreason.data import NamedTriple
@@ -44,7 +44,7 @@ class Change:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
-        return cls(**data | {"fact": tuple(data["fact"])})
+        return replace(cls(**data), fact=tuple(data["fact"]))
 
 
 def standing(changes: Iterable[Change]) -> dict[NamedTriple, Change]:

@@ -28,10 +28,10 @@ class Record(NamedTuple):
 
     def __str__(self) -> str:
         if self.cases == 0:
-            return "this pattern has no other case in the graph"
+            return "has no other case in the graph"
         share = percent(self.right / self.cases) if self.right else "0%"
         cases = f"{self.right:,} of {self.cases:,} case{'s' * (self.cases > 1)}"
-        return f"this pattern is right in {'about ' * self.sampled}{cases} ({share})"
+        return f"is right in {'about ' * self.sampled}{cases} ({share})"
 
 
 class Counterfactual(NamedTuple):
@@ -66,6 +66,7 @@ class Reason:
         share: the score that this proof would give alone, over the whole score, if that is above 0.
         counterfactual: only for the first proof.
         context: `proof.context`, if it moves the score by a noteworthy share.
+        inner: the record of the rule behind each premise that is itself proved.
     """
 
     proof: Proof
@@ -73,10 +74,15 @@ class Reason:
     share: float | None
     counterfactual: Counterfactual | None = None
     context: Proof | None = None
+    inner: tuple[tuple[Atom, Record | None], ...] = ()
 
     def notes(self, labels: Mapping[str, str]) -> list[str]:
         """Each of its figures as a plain sentence."""
-        notes = [str(self.record or "this rule's record was not counted")]
+        patterns = [(f"the pattern behind {fact_text(x, labels)}", own) for x, own in self.inner]
+        notes = [
+            f"{pattern} {own or 'has a shape whose cases are not counted'}"
+            for pattern, own in [("this pattern", self.record), *patterns]
+        ]
         if self.share is not None:
             amount = (
                 "the whole" if abs(self.share) > 0.995 else f"{percent(abs(self.share))} of the"
@@ -98,19 +104,22 @@ def find_reasons(
 ) -> list[list[Reason]]:
     """A reason for each of the `proofs` of each answer, which has one of `scores`."""
     proofs = [[proof for proof in own if proof.children] for own in proofs]
-    records = _records(model.graph, list({_pattern(x): None for own in proofs for x in own}))
+    steps = (step for own in proofs for proof in own for step in proof.walk() if step.children)
+    records = _records(model.graph, list(dict.fromkeys(map(_pattern, steps))))
     tests = _counterfactuals(
         model.graph, judge, [x for own in proofs for x in own[:1] if x.score > 0]
     )
 
     def reason(proof: Proof, score: float) -> Reason:
         alone, context = model.score_of_proofs([proof.score]), proof.context
+        inner = (step for step in proof.walk() if step.children and step is not proof)
         return Reason(
             proof,
             records.get(_pattern(proof)),
             alone / score if score > 0 else None,
             tests.get(proof),
             context if context and abs(context.score) > _NOTEWORTHY * abs(score) else None,
+            tuple((step.atom, records.get(_pattern(step))) for step in inner),
         )
 
     return [[reason(x, score) for x in own] for own, score in zip(proofs, scores, strict=True)]

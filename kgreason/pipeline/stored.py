@@ -113,7 +113,7 @@ class StoredFacts:
             for fact, change in standing(old.changes).items()
             if change not in own and truths.get(fact) != change.truth
         ]
-        lost = {
+        lost: dict[str, Collection[Any]] = {
             "added facts that this graph lacks": [x.fact for x in undone if x.truth],
             "removed or false facts that would be forgotten": [x.fact for x in undone],
             "struck rules that would come back": set(map(str, {*old.struck} - {*self.struck})),

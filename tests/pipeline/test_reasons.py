@@ -3,8 +3,11 @@ import copy
 import pytest
 
 import kgreason
+from kgreason.data import KnowledgeGraph
+from kgreason.io.rules.reader import parse_rules
 from kgreason.logic import Atom, chain_between
 from kgreason.pipeline.reasons import Counterfactual, Record
+from tests.oracles import facts_of
 
 
 def is_chain(proof):
@@ -86,4 +89,16 @@ def test_a_counterfactual_claims_no_more_than_was_found(figures, sentence):
 
 
 def test_a_record_says_when_it_is_an_estimate():
-    assert str(Record(70, 1000, True)) == "this pattern is right in about 70 of 1,000 cases (7%)"
+    assert str(Record(70, 1000, True)) == "is right in about 70 of 1,000 cases (7%)"
+
+
+def test_a_rule_deep_in_a_proof_has_its_record_too(quick):
+    facts = facts_of("a p b, c p d, c q d, e p f, e q f, e r f, g p h")
+    rules = parse_rules("r(X,Y) :- q(X,Y).\nq(X,Y) :- p(X,Y).", "a test")
+    graph = KnowledgeGraph.from_triples(facts, facts_of("c r d"))
+    reasoner = kgreason.fit(graph, model="g-rcbm", rules=rules, config=quick)
+    (answer,) = reasoner.ask("a", "r", reasons=True)
+    assert answer.reasons[0].notes({})[:2] == [
+        "this pattern is right in 1 of 2 cases (50%)",
+        "the pattern behind a ─q→ b is right in 2 of 4 cases (50%)",
+    ]
