@@ -106,8 +106,13 @@ class Answerer:
                 if marks.get("known"):
                     own = [Proof(Atom(*fact), "fact", 1.0)][: detail.proofs]
                 name = self.evidence.entity_names[found]
-                rest: dict[str, Any] = {"labels": self.labels, "fact": fact, "reasons": why}
-                answers[number].append(Answer(name, points, chance, own, **rest | marks))
+                rest: dict[str, Any] = {
+                    "labels": self.labels,
+                    "fact": fact,
+                    "reasons": why,
+                    **marks,
+                }
+                answers[number].append(Answer(name, points, chance, own, **rest))
 
         def wanted(found: Candidates) -> Candidates:
             return found.where((tail[found.row] < 0) | (tail[found.row] == found.entity))

@@ -90,7 +90,7 @@ def test_the_command_line_takes_a_model_from_outside(workspace, family, monkeypa
     assert "cannot be imported" in command("evaluate own --model elsewhere:Typo", status=2).err
     assert command(f"evaluate own --json {own}").out == fitted
     command(f"add own more.tsv {own}")
-    assert "└── son(baby," in command(f"predict own --tail baby --relation mother {own}").out
+    assert "←son─ baby" in command(f"predict own --tail baby --relation mother {own}").out
     for name in ("suggest", "audit", "report"):
         assert command(f"{name} own --top 2 {own}").out
     assert "how two entities are related" in (workspace / "own/report.html").read_text("utf-8")
