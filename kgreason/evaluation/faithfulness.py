@@ -12,6 +12,7 @@ from kgreason.errors import InputError
 from kgreason.evaluation.interventions import Interventions
 from kgreason.evaluation.path_scorers import HeldOutPrecision, PathScorer
 from kgreason.evaluation.replay import Replay
+from kgreason.logic import Proof
 from kgreason.models import LinkPredictor
 from kgreason.ops import distinct_rows
 from kgreason.ops.ranks import score_of
@@ -37,6 +38,8 @@ class Faithfulness:
             the rules' weights alone.
         precision: the mean held-out precision of the rules of the first proofs.
         planted: the share of the first proofs of top-ranked answers that follow the true rules.
+        share: where proofs add up, the median share of a top-ranked answer's score, less its
+            context, that the shown proofs hold.
         size: the median number of proofs that make up 90% of the points for an answer, if the
             proofs account for the scores of most answers.
     """
@@ -53,6 +56,7 @@ class Faithfulness:
     replayed: float | None
     precision: float | None
     planted: float | None
+    share: float | None
     size: float | None
 
     def figures(self) -> dict[str, float]:
@@ -89,9 +93,12 @@ def faithfulness(
     random = altered.random_like(own)
     right = [p[0] for p, rank in zip(shown, ranks.tolist(), strict=True) if p and rank == 1]
     whole = model.explain(head, rel, tail, top=_EVERY_PROOF) if model.sums_proofs else shown
-    rows = zip(whole, rel.tolist(), _scores(model, head, rel, tail).tolist(), strict=True)
+    scores = _scores(model, head, rel, tail).tolist()
+    rows = zip(whole, rel.tolist(), scores, strict=True)
     answers = [answer for answer in rows if answer[0]]
     sizes = [size for proofs, _, score in answers if (size := replay.size(proofs, score))]
+    ranked = zip(shown, scores, ranks.tolist(), strict=True)
+    shares = [_share(p, score) for p, score, rank in ranked if rank == 1 and p and p[0].adds_up]
     result = Faithfulness(
         queries=len(ranks),
         mrr=float(ranks.reciprocal().mean()),
@@ -105,6 +112,7 @@ def faithfulness(
         replayed=_mean([replay.reproduces(p, r, score, PROOFS_SHOWN) for p, r, score in answers]),
         precision=_mean([precision(proofs[0]) for proofs in shown if proofs]),
         planted=None if planted is None else _mean([planted(proof) for proof in right]),
+        share=median(shares) if shares else None,
         size=median(sizes) if 2 * len(sizes) > len(answers) else None,
     )
     model.train(was_training)
@@ -116,6 +124,11 @@ def _scores(model: LinkPredictor, head: Tensor, rel: Tensor, tail: Tensor) -> Te
     size = memory.queries_at_once(model.graph.num_entities)
     batches = zip(head.split(size), rel.split(size), tail.split(size), strict=True)
     return torch.cat([score_of(model.predict(h, r), t) for h, r, t in batches])
+
+
+def _share(proofs: list[Proof], score: float) -> float:
+    whole = score - (proofs[0].context.score if proofs[0].context else 0)
+    return min(max(sum(proof.score for proof in proofs) / whole, 0), 1) if whole > 0 else 0.0
 
 
 def _mean(values: list[float]) -> float | None:

@@ -89,7 +89,7 @@ class PathModel(LinkPredictor):
         self.examples: Tensor | None = None
         with graph.device:
             shape = 2 * graph.num_relations, self.options.channels, self.options.hops
-            self.network = PathNetwork(self.make_layer(*shape))
+            self.network = PathNetwork(self.make_layer(*shape), self.options.dropout)
         self._struck: frozenset[Chain] = frozenset()
         self.register_buffer("has_loops", graph.has_loops())
         self._index_evidence()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import Parameter
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import dropout, embedding_bag
 
 from kgreason.data import Queries
 from kgreason.models.paths.neighbors import Neighbors
@@ -79,10 +79,10 @@ class PathNetwork(torch.nn.Module):
     a function of it and of the query's relation.
     """
 
-    def __init__(self, layer: PathConv) -> None:
+    def __init__(self, layer: PathConv, dropout: float) -> None:
         super().__init__()
         relations, channels = layer.num_relations, layer.channels
-        self.layer = layer
+        self.layer, self.dropout = layer, dropout
         self.start = _ByRelation(relations, torch.randn(channels), 0.3)
         self.readout = _ByRelation(relations, torch.randn(channels) * (8 / channels) ** 0.5, 0.1)
         self.by_profile = _ByRelation(relations, torch.zeros(channels), 0.02)
@@ -97,7 +97,7 @@ class PathNetwork(torch.nn.Module):
             (self.start(rel), self.readout(rel), _PRIOR_PACE * self.by_profile(rel)),
         )
         return Weights(
-            relation=layer.relation_weights(rel),
+            relation=self._relation_weights(rel),
             query_vectors=torch.stack(vectors, dim=1),
             mix=layer.mix,
             profile=self.profile,
@@ -124,7 +124,7 @@ class PathNetwork(torch.nn.Module):
                 they are known. Only they and the keys `wanted` `[n]` are then computed.
         """
         (head, rel, _, hide), layer, size = queries, self.layer, graph.index.num_entities
-        weights, readout = layer.relation_weights(rel).flatten(0, 2), self.readout(rel)
+        weights, readout = self._relation_weights(rel).flatten(0, 2), self.readout(rel)
         frontier = torch.arange(len(head), device=head.device)
         key, state, hops, scores = frontier * size + head, self.start(rel), [], []
         score = state.new_zeros(len(head))
@@ -202,6 +202,13 @@ class PathNetwork(torch.nn.Module):
         )
         profile = self._encoded(row, via, span.size, len(first)).index_select(0, group)
         return profile, torch.stack(counts, dim=1).to(profile.dtype)
+
+    def _relation_weights(self, rel: Tensor) -> Tensor:
+        """In training, each query of `rel` `[batch]` loses some channels in each hop."""
+        weights = self.layer.relation_weights(rel)
+        if not (self.training and self.dropout):
+            return weights
+        return weights * dropout(torch.ones_like(weights[:, :, :1]), self.dropout)
 
     def _encoded(self, row: Tensor, rel: Tensor, size: Tensor, rows: int) -> Tensor:
         """`[rows, channels]`, from the sorted `row`, the `rel` and the `size` `[runs]` of runs."""

@@ -15,8 +15,11 @@ _EPOCHS, _FEWEST_HOPS = 10, 3
 _MESSAGES_OF_A_HOP, _NARROWEST_FRONTIER = 6000, 100
 # All entities share the weights, so training grows more slowly than the facts do.
 _GROWTH, _FEWEST_QUERIES, _MOST_QUERIES = 0.6, 20_000, 600_000
-# The graph at which the weights decay at the rate 1, and the queries to train on it.
+# A graph of this many facts trains for this many queries.
 _TYPICAL_FACTS, _TYPICAL_QUERIES = 5_000, 70_000
+# Up to this many facts, entities would be learned by heart from their profiles. So the weights
+# decay at the rate 1 and channels drop out; on larger graphs both fade with the size.
+_SMALL_GRAPH, _DROPOUT = 8_000, 0.15
 # Of two cores. It is not measured at run time, since a resumed run must get the same network.
 _MESSAGES_A_SECOND = 1e8
 
@@ -29,6 +32,7 @@ class PathOptions(TrainingOptions):
         frontier: the most entities that pass messages on in one hop. None keeps all.
         fanout: an entity sends along at most this many edges of one relation, evenly sampled.
         draws: how many wrong answers of a query get a gradient in the compiled loops.
+        dropout: the share of the channels that a training query loses in each hop.
         teacher_share: how much of a query's target is the teacher's belief, if there is a teacher.
     """
 
@@ -45,6 +49,7 @@ class PathOptions(TrainingOptions):
     channels: int = Field(32, ge=2, le=128)
     draws: int = Field(32, ge=1, le=MAX_DRAWS)
     weight_decay: NonNegativeFloat = 0.01
+    dropout: float = Field(0.0, ge=0, lt=1)
     teacher_share: float = Field(0.3, ge=0, le=1)
 
 
@@ -65,7 +70,7 @@ def plan(graph: KnowledgeGraph, seconds: float | None = None) -> dict[str, Any]:
     frontier = max(min(_MESSAGES_OF_A_HOP / sent, entities / 16), _NARROWEST_FRONTIER)
     size = edges.size(1) / _TYPICAL_FACTS
     queries = min(max(_TYPICAL_QUERIES * size**_GROWTH, _FEWEST_QUERIES), _MOST_QUERIES)
-    scale = 1.0
+    smallness, scale = min(_SMALL_GRAPH / edges.size(1), 1), 1.0
     if seconds is not None:
         scale = max(seconds, 1) * _MESSAGES_A_SECOND / (queries * hops * frontier * sent)
     channels = 64 if scale > 4 else 32
@@ -74,7 +79,7 @@ def plan(graph: KnowledgeGraph, seconds: float | None = None) -> dict[str, Any]:
         "hops": hops,
         "frontier": round(frontier * widening),
         "channels": channels,
-        # Else a small graph's entities are learned by heart, from their profiles.
-        "weight_decay": round(min(1 / size, 1), 4),
+        "weight_decay": round(smallness, 4),
+        "dropout": math.floor(20 * _DROPOUT * smallness) / 20,
         "epoch_size": max(round(queries * scale * 32 / channels / widening / _EPOCHS), 256),
     }

@@ -17,7 +17,7 @@ from kgreason.models.paths.walks import Paths
 from kgreason.ops.selection import best_in_groups
 
 # A rule may lead an answer's proofs if it is among the largest, with this much of the very largest.
-_MAY_LEAD, _REAL_SHARE = 8, 0.1
+_MAY_LEAD, _REAL_SHARE = 12, 0.1
 # Of two chains that hold about equally often, the shorter one leads.
 _TRUST_IN_AN_ATOM = 0.9
 _X, _Y, *_INNER = map(Variable, "XYABCDEFGHIJK")
