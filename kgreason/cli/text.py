@@ -24,6 +24,7 @@ _FAITHFULNESS = {
     "replayed": "Proofs whose score can be replayed",
     "precision": "Held-out precision of the first proofs' rules",
     "planted": "First proofs of right answers that follow planted rules",
+    "share": "Share of a right answer's points in its shown proofs, median",
     "size": "Proofs that make up 90% of a score, median",
 }
 

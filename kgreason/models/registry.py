@@ -10,7 +10,7 @@ from kgreason.errors import InputError, unknown_name
 from kgreason.models.additive import AdditiveStudent
 from kgreason.models.base import LinkPredictor
 from kgreason.models.kge import EMBEDDING_MODELS
-from kgreason.models.paths import PathModel
+from kgreason.models.paths import NBFNet, PathModel
 from kgreason.models.students import Student
 from kgreason.models.walker import VARIANTS, Walker
 
@@ -38,7 +38,7 @@ class Model:
 
 MODELS: dict[str, Model] = {
     "paths": Model(PathModel, nn.PathConv),
-    "nbfnet": Model(PathModel, nn.NBFConv, {"frontier": None, "hops": 6}),
+    "nbfnet": Model(NBFNet, nn.NBFConv),
     "additive": Model(AdditiveStudent),
     "g-rcbm": Model(Student, nn.GatedConv),
     "c-rcbm": Model(Student, nn.ContextualConv),

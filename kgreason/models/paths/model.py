@@ -5,51 +5,38 @@ import logging
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import normalize
 
-from kgreason import memory
 from kgreason.data import KnowledgeGraph, Queries, TypeFilter, facts_like_validation
 from kgreason.logic import Proof, Rule
-from kgreason.models.base import MAX_DRAWS, LinkPredictor, distinct_queries, sparse_scores
+from kgreason.models.base import LinkPredictor, sparse_scores
 from kgreason.models.paths.examples import balanced_examples
 from kgreason.models.paths.neighbors import Neighbors
-from kgreason.models.paths.network import PathNetwork, Spread
+from kgreason.models.paths.network import PathNetwork
 from kgreason.models.paths.options import PathOptions, plan
 from kgreason.models.paths.proofs import ProofWriter
 from kgreason.models.paths.rules import rules_in_use
+from kgreason.models.paths.search import Search, Trace
 from kgreason.models.paths.striking import Chain, chains_of, reached_by
-from kgreason.models.paths.walks import Paths, strongest_paths
 from kgreason.models.run import Run
 from kgreason.models.teacher import Teacher
 from kgreason.nn import PathConv
-from kgreason.ops import find, scatter_max, segment_sum
-from kgreason.ops.paths.fused import FusedPaths
+from kgreason.ops import find
 
 logger = logging.getLogger(__name__)
 
 _WARM_UP_STEPS = 20
+_LONGEST_EPOCH = 10**6
 _TEACHERS_GUESSES = 16
 _BEAM, _WIDE_BEAM = 32, 256
 # Up to this many entities, dense scores are faster to rank than sparse ones.
 _MOST_DENSE = 2**16
-# The tensors of a message's width that autograd keeps or makes for it.
-_COPIES_OF_A_MESSAGE = 8
 # Flattens the sigmoid, so that sure answers do not all look alike.
 _POINTS_OF_A_LOG_ODD = 3
-
-
-class _Trace(NamedTuple):
-    """The `paths` to the tails of `asked`, the `rows` `[n]` of a batch; the rest are `[n]`."""
-
-    rows: Tensor
-    asked: Queries
-    paths: Paths
-    is_exact: Tensor
-    prior: Tensor
 
 
 class PathModel(LinkPredictor):
@@ -95,12 +82,12 @@ class PathModel(LinkPredictor):
         self._index_evidence()
 
     @classmethod
-    def defaults(cls, graph: KnowledgeGraph) -> dict[str, Any]:
-        return plan(graph)
+    def defaults(cls, graph: KnowledgeGraph, seconds: float | None = None) -> dict[str, Any]:
+        return plan(graph, seconds)
 
     @classmethod
     def build(cls, run: Run) -> Self:
-        options = plan(run.graph, run.time) | run.options
+        options = cls.defaults(run.graph, run.time) | run.options
         model = cls._assembled(run.graph, run.layer, run.teacher(), options)
         model.examples = facts_like_validation(run.graph, run.seed)
         return run.train(model)
@@ -108,6 +95,10 @@ class PathModel(LinkPredictor):
     @property
     def layer(self) -> PathConv:
         return self.network.layer
+
+    @property
+    def neighbors(self) -> Neighbors:
+        return self.search.neighbors
 
     @property
     def about(self) -> str:
@@ -133,34 +124,15 @@ class PathModel(LinkPredictor):
         facts = balanced_examples(self.graph, self.examples)
         rows = torch.cat([facts, facts + self.graph.num_edges])
         # An epoch may be longer than one pass over a small graph.
-        passes = math.ceil(min(self.options.epoch_size or 1, MAX_DRAWS) / max(len(rows), 1))
+        passes = math.ceil(min(self.options.epoch_size or 1, _LONGEST_EPOCH) / max(len(rows), 1))
         return super().training_queries().select(rows.repeat(passes))
 
     def queries_in_a_pass(self) -> int:
-        return self._at_once(self.options.batch_size, fused=self._is_fused)
+        return self.search.queries_at_once(self.network, self.options.batch_size)
 
     def loss(self, batch: Queries) -> Tensor:
-        """The cross-entropy over all new answers, where one that no path reaches scores 0."""
-        batch, size = _with_matrix(*batch), self.graph.num_entities
-        known = self.neighbors.index.neighbors(batch.head, batch.rel, batch.hide)
-        targets, shares = self._targets(batch, known)
-        if self._is_fused:
-            goal: dict[str, Any] = {
-                "targets": targets,
-                "shares": shares,
-                "draws": self.options.draws,
-            }
-            return self._fused.loss(*self._for_loops(batch), **goal) / len(targets)
-        spread = self._spread(batch)
-        row, rows = spread.key // size, len(targets)
-        unreached = size + 1 - row.bincount(minlength=rows)
-        kept = self._may_answer(batch, spread) & ~torch.isin(spread.key, known[0] * size + known[1])
-        key, row, score = spread.key[kept], row[kept], spread.score[kept]
-        peak = scatter_max(score.detach(), row, rows)[0].clamp(min=0)
-        whole = segment_sum((score - peak[row]).exp(), row, rows) + unreached * (-peak).exp()
-        wanted = torch.arange(rows, device=row.device)[:, None] * size + targets
-        right = pad(score, (0, 1))[find(key, wanted.flatten())]
-        return ((whole.log() + peak).sum() - right @ shares.flatten()) / rows
+        batch = _with_matrix(*batch)
+        return self.search.loss(self.network, batch, *self._targets(batch)) / len(batch.head)
 
     def optimizer(self) -> torch.optim.Optimizer:
         trainable = [weight for weight in self.network.parameters() if weight.requires_grad]
@@ -173,7 +145,9 @@ class PathModel(LinkPredictor):
     @torch.no_grad()
     def predict(self, head: Tensor, rel: Tensor, hide: Tensor | None = None) -> Tensor:
         queries, shape = _with_matrix(head, rel, head, hide), (len(head), self.graph.num_entities)
-        parts = self._answers(queries)
+        parts = self.search.answers(self.network, queries)
+        if self.types.active:
+            parts = (tuple(x[self.types.allows(rel[p[0]], p[1])] for x in p) for p in parts)
         if shape[1] > _MOST_DENSE and len(head):
             row, entity, score = map(torch.cat, zip(*parts, strict=True))
             scores = sparse_scores(row, entity, score, shape)
@@ -193,9 +167,9 @@ class PathModel(LinkPredictor):
         scores = self.network.all_priors(self.neighbors, rel)
         own = scores.gather(1, head[:, None]).masked_fill(~self.has_loops[rel, None], -torch.inf)
         scores.scatter_(1, head[:, None], own)
-        return (
-            scores.masked_fill_(~self.types.mask(rel), -torch.inf) if self.types.active else scores
-        )
+        if self.types.active:
+            scores.masked_fill_(~self.types.mask(rel), -torch.inf)
+        return scores
 
     @torch.no_grad()
     def explain(
@@ -236,88 +210,21 @@ class PathModel(LinkPredictor):
 
     def _index_evidence(self) -> None:
         graph, options = self.graph, self.options
-        self.neighbors, self.types = Neighbors(graph), TypeFilter(graph)
-        self._fused = FusedPaths(
-            self.neighbors.arrays, options.frontier or graph.num_entities, options.fanout
-        )
+        self.search, self.types = Search(graph, options, self.has_loops), TypeFilter(graph)
         self._writer = ProofWriter(graph, self.neighbors, self._struck)
-        if (largest := self._fused.largest_run) > options.fanout:
+        if (largest := self.search.fused.largest_run) > options.fanout:
             logger.info(
                 "an entity has %d facts of one relation; a query follows an even sample of %d of "
                 "them, and the `fanout` setting raises that",
                 *(largest, options.fanout),
             )
 
-    @property
-    def _is_fused(self) -> bool:
-        weight = self.network.profile
-        return weight.is_cpu and weight.dtype == torch.float and self.layer.is_stock
-
-    def _at_once(self, most: int, *, fused: bool) -> int:
-        """How many queries fit in the memory budget."""
-        rows = 2 * self.graph.num_relations + (0 if fused else self._fused.messages)
-        row_bytes = 4 * self.options.channels * (2 if fused else _COPIES_OF_A_MESSAGE)
-        return memory.at_once(self.options.hops * rows * row_bytes, most)
-
-    def _for_loops(self, queries: Queries) -> tuple[Any, ...]:
-        head, rel, hidden = (
-            *queries[:2],
-            self.neighbors.index.query_rows(*queries[:2], queries.hide)[:, 2:],
+    def _traces(self, asked: Queries, beam: int) -> Iterator[Trace]:
+        """The paths to those tails of `asked` that are new answers."""
+        wanted = (self.neighbors.index.lookup(*asked) < 0) & self.types.allows(
+            asked.rel, asked.tail
         )
-        around = self.neighbors.hidden_edges(hidden), self.neighbors.ends(hidden)
-        return self.network.tables(rel), head, rel, *around, self.has_loops[rel]
-
-    def _spread(self, queries: Queries, **known: Any) -> Spread:
-        return self.network(self.neighbors, queries, self._fused.keep, self.options.fanout, **known)
-
-    def _may_answer(self, queries: Queries, spread: Spread) -> Tensor:
-        """`[answers]`: false for a query's own entity, unless it has facts and may loop."""
-        has_fact = self.neighbors.index.span(queries.head, hide=queries.hide).size > 0
-        row, entity = spread.key // spread.num_entities, spread.key % spread.num_entities
-        return (entity != queries.head[row]) | (has_fact & self.has_loops[queries.rel])[row]
-
-    def _answers(self, queries: Queries) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """The rows, entities and scores, each `[n]`, of a few queries at a time."""
-        size, entities = self._at_once(128, fused=self._is_fused), self.graph.num_entities
-        for start in range(0, len(queries.head), size):
-            batch = queries.select(slice(start, start + size))
-            if self._is_fused:
-                parts = [found[:3] for found in self._fused.scores(*self._for_loops(batch))]
-            else:
-                spread = self._spread(batch)
-                key, score = (
-                    x[self._may_answer(batch, spread)] for x in (spread.key, spread.score)
-                )
-                parts = [(key // entities, key % entities, score)]
-            for row, entity, score in parts:
-                kept = (
-                    self.types.allows(batch.rel[row], entity) if self.types.active else slice(None)
-                )
-                yield row[kept] + start, entity[kept], score[kept]
-
-    def _traces(self, asked: Queries, beam: int) -> Iterator[_Trace]:
-        """The paths to those tails of `asked` that are new answers, a few at a time."""
-        is_new = self.neighbors.index.lookup(*asked) < 0
-        order = distinct_queries(asked.head, asked.rel, asked.hide)[1].argsort(stable=True)
-        order = order[(is_new & self.types.allows(asked.rel, asked.tail))[order]]
-        for rows in filter(len, order.split(self._at_once(256, fused=False))):
-            head, rel, tail, hide = part = asked.select(rows)
-            first, query = distinct_queries(head, rel, hide)
-            queries, wanted = part.select(first), query * self.graph.num_entities + tail
-            spread = self._spread(queries, frontiers=self._frontiers(queries), wanted=wanted)
-            answer = find(spread.key, wanted)
-            found = pad(self._may_answer(queries, spread), (0, 1))[answer].nonzero()[:, 0]
-            if len(found):
-                paths = strongest_paths(self.layer, spread, query[found], tail[found], beam)
-                yield _Trace(rows[found], part.select(found), *paths, spread.prior[answer[found]])
-
-    def _frontiers(self, queries: Queries) -> list[Tensor] | None:
-        """Those of the compiled loops: the tensor form's rounding could break a tie another way."""
-        if not self._is_fused:
-            return None
-        kept = torch.cat([part.frontier for part in self._fused.scores(*self._for_loops(queries))])
-        keys = kept + self.graph.num_entities * torch.arange(len(kept), device="cpu")[:, None, None]
-        return [keys[:, hop][kept[:, hop] >= 0].sort().values for hop in range(1, kept.size(1))]
+        return self.search.traces(self.network, asked, wanted.nonzero()[:, 0], beam)
 
     def _less_struck(self, queries: Queries, scores: Tensor) -> Tensor:
         """The `scores` `[batch, entities]` of `queries`, less the points of struck rules."""
@@ -332,12 +239,13 @@ class PathModel(LinkPredictor):
                 scores[cells, trace.asked.tail] -= scores.new_tensor(points)
         return scores
 
-    def _targets(self, batch: Queries, known: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+    def _targets(self, batch: Queries) -> tuple[Tensor, Tensor]:
         """The right answers `[batch, k]`, and each one's share `[batch, k]` of its query."""
         targets, share = batch.tail[:, None].contiguous(), self.options.teacher_share
         shares = self.network.profile.new_ones(targets.shape)
         if self.teacher is None or share == 0:
             return targets, shares
+        known = self.neighbors.index.neighbors(batch.head, batch.rel, batch.hide)
         guesses, belief = self.teacher.best_guesses(
             batch.head, batch.rel, _TEACHERS_GUESSES, known, batch.hide
         )

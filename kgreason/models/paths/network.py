@@ -90,6 +90,11 @@ class PathNetwork(torch.nn.Module):
         self.by_count = _ByRelation(relations, torch.tensor([0.5, 0, 3]), 0)
         self.profile = Parameter((2 * torch.rand(relations + 1, channels) - 1) / relations**0.5)
 
+    @property
+    def is_fused(self) -> bool:
+        """Whether the compiled loops can run it."""
+        return self.profile.is_cpu and self.profile.dtype == torch.float and self.layer.is_stock
+
     def tables(self, rel: Tensor) -> Weights[Tensor]:
         """The weights that the compiled loops need for the queries `rel` `[batch]`."""
         layer, vectors = (

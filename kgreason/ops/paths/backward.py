@@ -17,6 +17,7 @@ from kgreason.ops.paths.layout import (
     START,
     Batch,
     Edges,
+    Goals,
     Scratch,
     Weights,
 )
@@ -32,21 +33,15 @@ def cross_entropy(
     gradient: Weights,
     s: Scratch,
     batch: Batch,
+    goals: Goals,
     query: int,
     reached: int,
-    targets: np.ndarray,
-    shares: np.ndarray,
-    draws: int,
-    offset: float,
 ) -> float:
     """The loss, with its slope for each score in `s.slope`. The query's known answers are masked.
 
-    Only about `draws` wrong answers get a slope, drawn by their probability so that it is unbiased.
-
-    Args:
-        targets, shares: `[k]`, the right answers, and weights that add up to 1.
-        offset: a random number in [0, 1).
+    Only some wrong answers get a slope, drawn by their probability so that it is unbiased.
     """
+    targets, shares, draws = goals.targets[query], goals.shares[query], goals.draws
     head = batch.head[query]
     for run in range(edges.first_run[head], edges.first_run[head + 1]):
         if edges.run_rel[run] == batch.rel[query]:
@@ -67,7 +62,7 @@ def cross_entropy(
         s.odds[i] = 0 if below < _NEGLIGIBLE else np.exp(below)
         whole += s.odds[i]
     least = whole / draws
-    due = least * offset
+    due = least * goals.offsets[query]
     for i in range(reached):
         if s.odds[i] >= least:
             s.slope[s.reached[i]] = s.odds[i] / whole

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from kgreason.ops.paths.backward import cross_entropy, propagate_back
 from kgreason.ops.paths.forward import clear, loop, spread
-from kgreason.ops.paths.layout import Batch, Edges, Scratch, Weights
+from kgreason.ops.paths.layout import Batch, Edges, Goals, Scratch, Weights
 from kgreason.ops.simd import Rows, rows
 from kgreason.ops.threads import in_threads
 
@@ -49,64 +49,30 @@ class FusedPaths:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.edges, self.keep, self.fanout)
 
-    def scores(self, weights: Weights[Tensor], *queries: Tensor) -> Iterator[Found]:
+    def scores(self, weights: Weights[Tensor], queries: tuple[Tensor, ...]) -> Iterator[Found]:
         """The answers of `queries`, which are the columns of a `Batch`, a few queries at a time."""
         batch, tables = self._batch(queries), _arrays(weights)
         hops, most = len(weights.mix), min(self.entities, len(weights.mix) * self.messages)
 
         def run(part: range) -> Found:
-            entity, score = (
-                np.empty(len(part) * most, np.int64),
-                np.empty(len(part) * most, np.float32),
-            )
-            counts, frontier = (
-                np.empty(len(part), np.int64),
-                np.full((len(part), hops, self.keep), -1),
-            )
-            _score(
-                self.edges,
-                tables,
-                self._scratch(weights),
-                batch,
-                part.start,
-                counts,
-                entity,
-                score,
-                frontier,
-            )
-            row, size = np.repeat(np.arange(part.start, part.stop), counts), counts.sum()
-            return Found(*map(torch.from_numpy, (row, entity[:size], score[:size], frontier)))
+            columns = [np.empty(len(part) * most, kind) for kind in (int, int, np.float32)]
+            frontier, scratch = np.full((len(part), hops, self.keep), -1), self._scratch(weights)
+            size = _score(self.edges, tables, scratch, batch, part.start, *columns, frontier)
+            return Found(*map(torch.from_numpy, (*(x[:size] for x in columns), frontier)))
 
         return in_threads(run, _parts(len(batch.head)))
 
-    def loss(
-        self,
-        weights: Weights[Tensor],
-        *queries: Tensor,
-        targets: Tensor,
-        shares: Tensor,
-        draws: int,
-    ) -> Tensor:
-        """The summed cross-entropy of `targets` with their `shares`, both `[batch, k]`."""
-        batch, tables, parts = self._batch(queries), _arrays(weights), _parts(len(targets))
+    def loss(self, weights: Weights[Tensor], queries: tuple[Tensor, ...], goals: Goals) -> Tensor:
+        """The summed cross-entropy."""
+        batch, tables, parts = self._batch(queries), _arrays(weights), _parts(len(goals.targets))
         unmix = rows(weights.mix.mT.contiguous())
-        goals = (
-            targets.numpy(),
-            shares.numpy(),
-            draws,
-            torch.rand(len(targets), device="cpu").numpy(),
-        )
         gradient = Weights(*map(torch.zeros_like, weights))
         shared = {name: torch.stack([getattr(gradient, name)] * len(parts)) for name in _SHARED}
 
         def run(task: int) -> float:
-            own = _arrays(
-                gradient._replace(**{name: table[task] for name, table in shared.items()})
-            )
-            scratch, part = self._scratch(weights), parts[task]
-            return _learn(
-                self.edges, tables, unmix, own, scratch, batch, part.start, part.stop, *goals
-            )
+            own = _arrays(gradient._replace(**{name: sums[task] for name, sums in shared.items()}))
+            scratch, ends = self._scratch(weights), (parts[task].start, parts[task].stop)
+            return _learn(self.edges, tables, unmix, own, scratch, batch, goals, *ends)
 
         loss = sum(in_threads(run, range(len(parts))))
         gradient = gradient._replace(**{name: table.sum(dim=0) for name, table in shared.items()})
@@ -155,24 +121,25 @@ def _score(
     scratch: Scratch,
     batch: Batch,
     start: int,
-    counts: np.ndarray,
+    queries: np.ndarray,
     entities: np.ndarray,
     scores: np.ndarray,
     frontier: np.ndarray,
-) -> None:
+) -> int:
+    """Fills the columns of a `Found`, and returns the number of answers."""
     size = 0
-    for row in range(len(counts)):
-        query, before = start + row, size
+    for row in range(len(frontier)):
+        query = start + row
         reached = spread(edges, weights, scratch, batch, query)
         for entity in scratch.reached[:reached]:
-            entities[size], scores[size] = entity, scratch.score[entity]
+            queries[size], entities[size], scores[size] = query, entity, scratch.score[entity]
             size += scratch.score[entity] != -np.inf
-        counts[row] = size - before
         for hop in range(frontier.shape[1]):
             first = np.int64(scratch.first_sender[hop])
             for i in range(scratch.first_sender[hop + 1] - first):
                 frontier[row, hop, i] = scratch.entity[scratch.sender[first + i]]
         clear(scratch, batch, query, reached)
+    return size
 
 
 @loop
@@ -183,18 +150,14 @@ def _learn(
     gradient: Weights,
     scratch: Scratch,
     batch: Batch,
+    goals: Goals,
     start: int,
     stop: int,
-    targets: np.ndarray,
-    shares: np.ndarray,
-    draws: int,
-    offsets: np.ndarray,
 ) -> float:
     loss = 0.0
     for query in range(start, stop):
         reached = spread(edges, weights, scratch, batch, query)
-        goal = targets[query], shares[query], draws, offsets[query]
-        loss += cross_entropy(edges, gradient, scratch, batch, query, reached, *goal)
+        loss += cross_entropy(edges, gradient, scratch, batch, goals, query, reached)
         propagate_back(edges, weights, unmix, gradient, scratch, batch, query, reached)
         clear(scratch, batch, query, reached)
     return loss

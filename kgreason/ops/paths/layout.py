@@ -124,6 +124,21 @@ class Scratch(NamedTuple):
         )
 
 
+class Goals(NamedTuple):
+    """What a batch is to learn.
+
+    Attributes:
+        targets, shares: `[batch, k]`, the right answers, and weights that add up to 1.
+        offsets: `[batch]`, random numbers in [0, 1).
+        draws: about how many wrong answers of a query get a gradient.
+    """
+
+    targets: np.ndarray
+    shares: np.ndarray
+    offsets: np.ndarray
+    draws: int
+
+
 class Batch(NamedTuple):
     """Queries, and how far each may spread.
 

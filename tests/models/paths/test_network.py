@@ -152,7 +152,7 @@ def test_a_rule_has_the_points_of_its_walks():
     model = random_model(0, graph=graph, hops=2)
     (a, _, c, *_), (q, _, s) = range(5), range(3)
     query = Queries(*torch.tensor([[a], [q], [c]]), torch.tensor([[-1]]))
-    first, second = model._spread(query).hops
+    first, second = model.search.spread(model.network, query).hops
     weight, mix = model.layer.relation_weights(query.rel)[0], model.layer.mix
 
     # The walk a, b, c: only `a` sends to `b`, so the state of `b` is all its own.

@@ -1,0 +1,150 @@
+"""A path network on one graph's evidence, by the compiled loops where they apply."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from kgreason import memory
+from kgreason.data import KnowledgeGraph, Queries
+from kgreason.models.base import distinct_queries
+from kgreason.models.paths.neighbors import Neighbors
+from kgreason.models.paths.network import PathNetwork, Spread
+from kgreason.models.paths.options import PathOptions
+from kgreason.models.paths.walks import Paths, strongest_paths
+from kgreason.ops import find, scatter_max, segment_sum
+from kgreason.ops.paths.fused import FusedPaths
+from kgreason.ops.paths.layout import Goals
+
+# The tensors of a message's width that autograd keeps or makes for it.
+_COPIES_OF_A_MESSAGE = 8
+_BYTES_OF_A_LISTED_MESSAGE = 128
+_MOST_QUERIES, _MOST_TRACED = 128, 256
+
+
+class Trace(NamedTuple):
+    """The `paths` to the tails of `asked`, the `rows` `[n]` of a batch; the rest are `[n]`."""
+
+    rows: Tensor
+    asked: Queries
+    paths: Paths
+    is_exact: Tensor
+    prior: Tensor
+
+
+class Search(torch.nn.Module):
+    """Runs a network on the evidence of `graph`. The `hide` of all queries is `[batch, k]`.
+
+    Args:
+        has_loops: `[2R]`, whether an entity may answer its own query.
+    """
+
+    has_loops: Tensor
+
+    def __init__(self, graph: KnowledgeGraph, options: PathOptions, has_loops: Tensor) -> None:
+        super().__init__()
+        self.size, self.options, self.neighbors = graph.num_entities, options, Neighbors(graph)
+        self.fused = FusedPaths(
+            self.neighbors.arrays, options.frontier or self.size, options.fanout
+        )
+        self.register_buffer("has_loops", has_loops, persistent=False)
+
+    def queries_at_once(self, network: PathNetwork, most: int) -> int:
+        """How many queries fit in the memory budget."""
+        rows = 2 * network.layer.num_relations  # The weights, and their gradient.
+        rows += 0 if network.is_fused else _COPIES_OF_A_MESSAGE * self.fused.messages
+        return memory.at_once(self.options.hops * rows * 4 * self.options.channels, most)
+
+    def loss(self, network: PathNetwork, batch: Queries, targets: Tensor, shares: Tensor) -> Tensor:
+        """The summed cross-entropy over all new answers, where one that no path reaches scores 0.
+
+        Args:
+            targets, shares: `[batch, k]`, the right answers, and weights that add up to 1.
+        """
+        rows, size = len(targets), self.size
+        if network.is_fused:
+            offsets = torch.rand(rows, device="cpu").numpy()
+            goals = Goals(targets.numpy(), shares.numpy(), offsets, self.options.draws)
+            return self.fused.loss(network.tables(batch.rel), self._columns(batch), goals)
+        spread = self.spread(network, batch)
+        row = spread.key // size
+        unreached = size + 1 - row.bincount(minlength=rows)
+        known, entity = self.neighbors.index.neighbors(batch.head, batch.rel, batch.hide)
+        kept = self._may_answer(batch, spread) & ~torch.isin(spread.key, known * size + entity)
+        key, row, score = spread.key[kept], row[kept], spread.score[kept]
+        peak = scatter_max(score.detach(), row, rows)[0].clamp(min=0)
+        whole = segment_sum((score - peak[row]).exp(), row, rows) + unreached * (-peak).exp()
+        wanted = torch.arange(rows, device=row.device)[:, None] * size + targets
+        right = pad(score, (0, 1))[find(key, wanted.flatten())]
+        return (whole.log() + peak).sum() - right @ shares.flatten()
+
+    def answers(self, network: PathNetwork, queries: Queries) -> Iterator[tuple[Tensor, ...]]:
+        """The rows, entities and scores, each `[n]`, of a few queries at a time."""
+        step = self.queries_at_once(network, _MOST_QUERIES)
+        for start in range(0, len(queries.head), step):
+            batch = queries.select(slice(start, start + step))
+            if network.is_fused:
+                for found in self.fused.scores(network.tables(batch.rel), self._columns(batch)):
+                    yield found.row + start, found.entity, found.score
+            else:
+                spread = self.spread(network, batch)
+                kept = self._may_answer(batch, spread)
+                key = spread.key[kept]
+                yield key // self.size + start, key % self.size, spread.score[kept]
+
+    def traces(
+        self, network: PathNetwork, asked: Queries, rows: Tensor, beam: int
+    ) -> Iterator[Trace]:
+        """The paths to the tails of the `rows` `[n]` of `asked`, where there are any."""
+        for own in self._chunks(network, asked, rows, beam):
+            head, rel, tail, hide = part = asked.select(own)
+            first, query = distinct_queries(head, rel, hide)
+            queries, wanted = part.select(first), query * self.size + tail
+            frontiers = self._frontiers(network, queries) if network.is_fused else None
+            spread = self.spread(network, queries, frontiers=frontiers, wanted=wanted)
+            answer = find(spread.key, wanted)
+            found = pad(self._may_answer(queries, spread), (0, 1))[answer].nonzero()[:, 0]
+            if len(found):
+                paths = strongest_paths(network.layer, spread, query[found], tail[found], beam)
+                yield Trace(own[found], part.select(found), *paths, spread.prior[answer[found]])
+
+    def spread(self, network: PathNetwork, queries: Queries, **known: Any) -> Spread:
+        """The tensor form."""
+        return network(self.neighbors, queries, self.fused.keep, self.options.fanout, **known)
+
+    def _columns(self, queries: Queries) -> tuple[Tensor, ...]:
+        """`queries` as the compiled loops take them."""
+        head, rel, _, hide = queries
+        graph = self.neighbors
+        graph.index.query_rows(head, rel, hide)  # Checks the ids.
+        return head, rel, graph.hidden_edges(hide), graph.ends(hide), self.has_loops[rel]
+
+    def _may_answer(self, queries: Queries, spread: Spread) -> Tensor:
+        """`[answers]`: false for a query's own entity, unless it has facts and may loop."""
+        has_fact = self.neighbors.index.span(queries.head, hide=queries.hide).size > 0
+        row, entity = spread.key // self.size, spread.key % self.size
+        return (entity != queries.head[row]) | (has_fact & self.has_loops[queries.rel])[row]
+
+    def _frontiers(self, network: PathNetwork, queries: Queries) -> list[Tensor]:
+        """Those of the compiled loops: the tensor form's rounding could break a tie another way."""
+        parts = self.fused.scores(network.tables(queries.rel), self._columns(queries))
+        kept = torch.cat([part.frontier for part in parts])
+        keys = kept + self.size * torch.arange(len(kept), device="cpu")[:, None, None]
+        return [keys[:, hop][kept[:, hop] >= 0].sort().values for hop in range(1, kept.size(1))]
+
+    def _chunks(
+        self, network: PathNetwork, asked: Queries, rows: Tensor, beam: int
+    ) -> Iterator[Tensor]:
+        """`rows` `[n]` in parts that fit in the memory budget, with a query's answers together."""
+        queries = self.queries_at_once(network, _MOST_QUERIES)
+        queries = memory.at_once(_BYTES_OF_A_LISTED_MESSAGE * self.fused.messages, queries)
+        edges = beam * self.fused.keep
+        answers = memory.at_once(
+            edges * _COPIES_OF_A_MESSAGE * 4 * self.options.channels, _MOST_TRACED
+        )
+        head, rel, _, hide = asked.select(rows)
+        query, order = distinct_queries(head, rel, hide)[1].sort(stable=True)
+        for group in rows[order].split((query // queries).bincount().tolist()):
+            yield from group.split(answers)
