@@ -4,23 +4,29 @@ use_directory_urls: false  # The site also opens straight from the disk.
 
 nav:
   - Home: index.md
-  - Quick start: quick-start.md
-  - Your own data: data.md
-  - Finding and checking facts: discovery.md
-  - The report: report.md
+  - Tutorials:
+      - Quick start: quick-start.md
+      - Running benchmarks: benchmarks.md
+      - Writing a layer: custom-layer.md
   - Models:
+      - The path network: paths.md
       - The additive student: additive.md
-      - Teachers: teachers.md
       - Students: students.md
       - The walker: walker.md
-      - Faithfulness: faithfulness.md
-      - Writing a layer: custom-layer.md
+      - Teachers: teachers.md
+      - Writing a model: custom-model.md
   - Reference:
       - Commands and settings: usage.md
+      - Data: data.md
+      - Finding and checking facts: discovery.md
+      - Probabilities: probabilities.md
+      - The report: report.md
       - Rule files: rule-files.md
-      - Python API: api.md
+      - Saving: saving.md
+      - Faithfulness: faithfulness.md
       - Results: results.md
       - Speed and scale: performance.md
+      - Python API: api.md
       - Architecture: architecture.md
 
 validation:

@@ -1,4 +1,4 @@
-"""Times the default fit on generated families. From the checkout: python -m benchmarks.scale
+"""Times a whole fit on generated families. From the checkout: python -m benchmarks.scale
 
 Each graph is one file of triples, and the time is that of the whole command. A size that ends in
 `+hub` also has a city in which a quarter of the people live. Other flags go to `kgreason fit`.
@@ -23,7 +23,7 @@ STAGES = {
     "read": "facts for training",
     "mine": "mined ",
     "teacher": "complex: best",
-    "student": "additive: best",
+    "model": "validation MRR",
     "calibrate, save": "saved ",
 }
 
@@ -70,7 +70,9 @@ def apart(function, *arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--facts", nargs="+", default=["1e5", "1e6", "1e6+hub", "1e7"])
-    args, flags = parser.parse_known_args()
+    parser.add_argument("--model", default="paths")
+    args, others = parser.parse_known_args()
+    flags = ["--model", args.model, *others]
     rows = []
     for size in args.facts:
         with tempfile.TemporaryDirectory() as folder:

@@ -9,7 +9,8 @@ import kgreason
 from kgreason.cli.text import table
 from kgreason.io.atomic import write_output
 
-MODELS = ["additive", "g-rcbm", "c-rcbm", "i-dcr", "r-cbm", "sce"]
+MODELS = ["paths", "additive", "g-rcbm", "c-rcbm", "i-dcr", "r-cbm", "sce"]
+UNTAUGHT = ["paths", "nbfnet", "complex"]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--graphs", nargs="+", default=["demo", "kinship"])
@@ -23,7 +24,7 @@ digest = hashlib.sha256(args.config.read_bytes() if args.config else b"").hexdig
 def fitted(graph, model):
     folder = args.out / f"{Path(graph).name}-{digest}" / model
     if not (folder / "reasoner.json").exists():
-        teacher = None if model == "complex" else fitted(graph, "complex")
+        teacher = None if model in UNTAUGHT else fitted(graph, "complex")
         kgreason.fit(graph, model=model, teacher=teacher, config=args.config).save(folder)
     return folder
 

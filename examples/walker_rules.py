@@ -39,5 +39,6 @@ free, sides = torch.full_like(frequent[:, 0], FREE), frequent[:, :2] >= 0
 proposed = RuleBank(frequent[:, 0], frequent[:, 1:], free, free, sides, free * 0, free * 0.0)
 mined = mine_bank(graph, **gather_settings(args.config).mining)
 for name, bank in (("mined", mined), ("with the walker's", RuleBank.join([mined, proposed]))):
-    student = kgreason.fit(graph, rules=bank.named(graph), teacher="none", config=args.config)
+    rules = bank.named(graph)
+    student = kgreason.fit(graph, model="additive", rules=rules, teacher="none", config=args.config)
     print(f"{name}: {bank.size} rules, validation MRR {student.evaluate(split='valid').mrr:.4f}")

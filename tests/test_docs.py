@@ -18,6 +18,7 @@ import kgreason
 from kgreason import pipeline
 from kgreason.cli import main
 from kgreason.datasets import generate_family
+from kgreason.models.registry import DEFAULT_MODELS
 from kgreason.pipeline import comparison, fitting, sources
 from kgreason.pipeline.settings import gather_settings
 
@@ -42,20 +43,26 @@ def commands(page, program):
 
 @pytest.fixture(scope="module")
 def quick_fit(quick):
-    demo = fitting.fit("demo", config=quick)
+    config = {"paths": {"epochs": 1, "epoch_size": 2048, "hops": 2, "frontier": 24}} | quick
+    demo = fitting.fit("demo", config=config)
+    assert demo.name == DEFAULT_MODELS[0]
 
     def fit(*arguments, **options):
         if (arguments, options) == (("demo",), {}):  # Most pages start so.
             return copy.copy(demo)
-        brief = {"config": quick, "time": options.get("time") and 1}
+        brief = {"config": config, "time": options.get("time") and 1}
         return fitting.fit(*arguments, **options | brief)
 
     return fit
 
 
 @pytest.fixture
-def reader(workspace, monkeypatch, quick_fit, write_facts):
-    """A reader's folder, with the files that the pages name. Every `fit` is quick."""
+def reader(workspace, monkeypatch, quick_fit, family, write_facts):
+    """A reader's folder, with the files that the pages name.
+
+    Every `fit` is quick, and the small family stands in for every benchmark.
+    """
+    monkeypatch.setattr(sources, "load_benchmark", lambda name: family)
     for module in (kgreason, pipeline, comparison):
         monkeypatch.setattr(module, "fit", quick_fit)
     demo = generate_family().graph
@@ -98,8 +105,7 @@ def test_the_python_samples_run(page, reader, request, capsys):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(commands(page, "kgreason"))])
 def test_the_commands_run(page, reader, quick_fit, family, monkeypatch, capsys):
-    """The small family stands in for every benchmark, and torchrun for one process."""
-    monkeypatch.setattr(sources, "load_benchmark", lambda name: family)
+    """One process stands in for torchrun."""
     monkeypatch.setattr(sys, "path", list(sys.path))
     shutil.copy(ROOT / "examples/own_model.py", reader)
     (reader / "new.tsv").write_text("ada_ford\tfriend\tbea_new\n")
@@ -121,12 +127,16 @@ def test_the_commands_run(page, reader, quick_fit, family, monkeypatch, capsys):
 @pytest.mark.parametrize("page", [page for page in PAGES if any(commands(page, "python"))])
 def test_the_long_programs_accept_their_arguments(page, monkeypatch):
     """They take hours as the pages call them. Other tests run each on a small graph."""
-    parse = argparse.ArgumentParser.parse_args
+    parse = argparse.ArgumentParser.parse_known_args
 
     def parse_and_stop(parser, *given):
-        raise StopIteration(parse(parser, *given))
+        arguments, unknown = parse(parser, *given)
+        assert not unknown
+        if config := getattr(arguments, "config", None):
+            gather_settings(config)
+        raise StopIteration
 
-    monkeypatch.setattr(argparse.ArgumentParser, "parse_args", parse_and_stop)
+    monkeypatch.setattr(argparse.ArgumentParser, "parse_known_args", parse_and_stop)
     monkeypatch.chdir(ROOT)
     for command in commands(page, "python"):
         is_module = command[0] == "-m"

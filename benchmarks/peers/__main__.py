@@ -47,7 +47,7 @@ def main():
     parser.add_argument("names", nargs="*", help=f"of {', '.join(contests(''))}; by default all")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--reasoner", default="runs/wn18rr", help="for ask; fitted if missing")
+    parser.add_argument("--reasoner", default="runs/additive", help="for ask; fitted if missing")
     args = parser.parse_args()
     known = contests(args.reasoner)
     if unknown := set(args.names) - set(known):

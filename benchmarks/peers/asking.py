@@ -1,4 +1,4 @@
-"""One question to a loaded model. A turn asks 100 test queries, and its time is their mean."""
+"""One question to an additive student. A turn asks 100 test queries, and its time is their mean."""
 
 import os
 
@@ -27,7 +27,7 @@ class Ours(_Asker):
     def __init__(self, folder):
         super().__init__()
         if not os.path.exists(folder):
-            kgreason.fit("wn18rr", teacher="none", out=folder)
+            kgreason.fit("wn18rr", model="additive", teacher="none", out=folder)
         self.reasoner, self.named = kgreason.load(folder), self.graph.named(self.facts)
 
     def run(self):
