@@ -23,7 +23,7 @@ from kgreason.models.registry import DEFAULT_MODELS, MODELS, Model, ModelSource,
 from kgreason.models.teacher import teacher_of
 from kgreason.pipeline import folder
 from kgreason.pipeline.curation import without_struck
-from kgreason.pipeline.inheritance import recipe_of, saved_source, starting_facts
+from kgreason.pipeline.inheritance import recipe_of, repeated_settings, saved_source, starting_facts
 from kgreason.pipeline.reasoner import Reasoner
 from kgreason.pipeline.rule_sources import RuleSource, open_rules
 from kgreason.pipeline.run import Fitting
@@ -96,9 +96,8 @@ def fit(
             stack.enter_context(folder.locked(out))
         saved = saved_source(graph)
         recipe = saved.recipe if saved else {}
-        if all(own is None for own in (model, options, preset, config)) and recipe.get("settings"):
-            logger.info("the settings of the last fit apply again: %s", recipe["settings"])
-            config = recipe["settings"]
+        if all(own is None for own in (model, options, preset, config)):
+            config = repeated_settings(recipe)
         chosen, its_teacher = None if model is None else find_model(model), open_teacher(teacher)
         own = [one for one in (its_teacher, chosen) if isinstance(one, Model)]
         flags = {"preset": preset, "time": time, "seed": seed, "device": device and str(device)}

@@ -77,17 +77,31 @@ def starting_facts(
 def recipe_of(
     settings: Settings, chosen: Model | None, teacher: Any, rules: list[Rule] | None
 ) -> dict[str, Any]:
-    """What a later fit of the saved folder repeats. A class of the user's cannot be named there."""
-    config = {}
+    """What a later fit of the saved folder repeats. A class of the user's is only noted."""
+    config, own = {}, {}
     if chosen is None or chosen.is_registered:
         sections = {model.cls.section for model in MODELS.values()} | {"options"}
         config = settings.model_dump(mode="json", include={"mining", "sections", "time", "seed"})
-        config |= {name: own for name, own in config.pop("sections").items() if name in sections}
+        config |= {name: part for name, part in config.pop("sections").items() if name in sections}
         config |= {"model": chosen and chosen.name}
         if teacher == NO_TEACHER or (isinstance(teacher, Model) and teacher.is_registered):
             config["teacher"] = NO_TEACHER if teacher == NO_TEACHER else teacher.name
+    else:
+        own = {"class": chosen.name}
     given = {name: value for name, value in config.items() if value}
-    return {"settings": given, "rules": rules and [rule.to_json() for rule in rules]}
+    return {"settings": given, "rules": rules and [rule.to_json() for rule in rules], **own}
+
+
+def repeated_settings(recipe: dict[str, Any]) -> dict[str, Any] | None:
+    """The config of a fit that was given no model and no settings."""
+    if "class" in recipe:  # The default model would take its place unnoticed.
+        raise InputError(
+            f"that reasoner was fitted with {recipe['class']}, which a folder cannot hold; "
+            "give that class or another model with --model (in Python, model=)"
+        )
+    if settings := recipe.get("settings"):
+        logger.info("the settings of the last fit apply again: %s", settings)
+    return settings
 
 
 def _with_decisions_of(old: StoredFacts, new: StoredFacts) -> StoredFacts:

@@ -78,5 +78,8 @@ def open_teacher(source: TeacherSource | None) -> TeacherChoice:
         given = source.__name__ if isinstance(source, type) else type(source).__name__
         raise InputError(f"a {given} is no teacher; subclass Teacher, or wrap it in an adapter")
     if source.teacher is None:
-        raise InputError("that reasoner has no teacher, or was saved without its teacher")
+        raise InputError(
+            "that reasoner has no teacher, or was saved without its teacher; "
+            f"leave out --teacher, or name one to train, such as {names[0]}"
+        )
     return TrainedTeacher(source.teacher, source.trained_on)

@@ -191,3 +191,17 @@ def test_a_teacher_that_reads_facts_does_not_see_hidden_ones(family):
     )
     assert (teacher.predict(head, rel, hide).gather(1, tail[:, None]) == 1).all()
     assert (teacher.probability(head, rel, tail, hide) < teacher.probability(head, rel, tail)).all()
+
+
+def test_a_refit_does_not_put_the_default_in_the_place_of_a_class(family, tmp_path):
+    kgreason.fit(family, model=Degree, out=tmp_path)
+    with pytest.raises(InputError, match=r"fitted with Degree.*--model"):
+        kgreason.fit(tmp_path, out=tmp_path)
+    assert kgreason.load(tmp_path, model=Degree).name == "Degree"
+    assert kgreason.fit(tmp_path, model=Degree, out=tmp_path).name == "Degree"
+
+
+def test_a_folder_with_no_teacher_says_what_to_do(family, tmp_path):
+    kgreason.fit(family, options={"epochs": 1, "epoch_size": 32}, out=tmp_path)
+    with pytest.raises(InputError, match=r"has no teacher.*leave out --teacher"):
+        kgreason.fit(family, teacher=tmp_path)
