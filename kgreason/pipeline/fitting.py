@@ -91,7 +91,7 @@ def fit(
     elif resume:
         raise InputError("resume needs `out`, the folder with the checkpoints")
     with ExitStack() as stack:
-        writes = out is not None and processes.rank() == 0
+        writes = out is not None and processes.is_first()
         if out is not None and writes and folder.has_manifest(out):  # It may be the graph too.
             stack.enter_context(folder.locked(out))
         saved = saved_source(graph)

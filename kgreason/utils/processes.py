@@ -3,6 +3,7 @@
 Whatever calls one of these must be called by every process, with the same arguments.
 """
 
+import os
 from typing import Any, TypeVar
 
 import torch
@@ -19,6 +20,11 @@ def count() -> int:
 def rank() -> int:
     """This process's number. Process 0 alone writes files."""
     return distributed.get_rank() if _is_launched() else 0
+
+
+def is_first() -> bool:
+    """Whether this is process 0, also before it has joined the others."""
+    return rank() == 0 and ("LOCAL_WORLD_SIZE" not in os.environ or os.getenv("RANK", "0") == "0")
 
 
 def own_share(items: _Items) -> _Items:

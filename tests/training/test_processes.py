@@ -47,3 +47,14 @@ def test_a_run_whose_worker_was_killed_resumes(folder):
     torch.testing.assert_close(
         resumed.model.state_dict(), unbroken.model.state_dict(), atol=0, rtol=0
     )
+
+
+def test_the_command_fits_the_default_model(tmp_path, family, write_facts):
+    """Unlike the worker, it comes to its folder before it has joined the other process."""
+    facts = write_facts(tmp_path / "facts.tsv", family.named(family.triples))
+    (config := tmp_path / "short.toml").write_text("paths = {epochs = 2, epoch_size = 256}")
+    run = torchrun("-m", "kgreason", "fit", facts, "--config", config, "--out", tmp_path / "run")
+    assert run.returncode == 0, run.stderr
+    saved = kgreason.load(tmp_path / "run")
+    assert saved.name == "paths"
+    assert f"{saved.evaluate().mrr:.4f}" in run.stdout
