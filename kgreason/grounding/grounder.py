@@ -10,10 +10,8 @@ from kgreason.data import FactIndex, GroundedNetwork, KnowledgeGraph, TypeFilter
 from kgreason.grounding.search import Answers, Assume, Goals, GroundRules, Search, TooManyRows
 from kgreason.grounding.trie import PlanTrie
 from kgreason.logic import Rule
-from kgreason.ops import group_rows
-from kgreason.ops.grounding import ground_chains
-
-__all__ = ["BYTES_OF_A_ROW", "Assume", "Grounder"]
+from kgreason.ops import group_rows, take
+from kgreason.ops.grounding import compact, ground_chains
 
 # For the joins, and for the layer that then runs over the network.
 BYTES_OF_A_ROW = 1024
@@ -134,10 +132,8 @@ class Grounder(torch.nn.Module):
         if not head.is_cpu or assume is not None or self.depth > 1 or trie.chains is None:
             return []
         parts, networks = self.index.query_rows(head, rel, hide).tensor_split(threads), []
-        tables, graph = (
-            (trie.rule, trie.step_of_atom, types.allowed, types.entity_type),
-            self.index.adjacency,
-        )
+        tables = trie.rule, trie.step_of_atom, types.allowed, types.entity_type
+        graph = self.index.adjacency
         matched = ground_chains(graph, trie.chains, tables, parts, self.budget, max_rows)
         for queries, (done, found) in zip(parts, matched, strict=True):
             if done:
@@ -181,11 +177,13 @@ class Grounder(torch.nn.Module):
             rule, head, body = self._relevant(GroundRules(rule, head, body), answer, len(atoms))
 
         body_mask = body >= 0
-        refs, (answer, head, body) = _compact(num_facts + len(atoms), answer, head, body)
+        refs, (answer, head, body) = compact(num_facts + len(atoms), answer, head, body)
         is_fact = refs < num_facts
         derived = refs[~is_fact] - num_facts
         return GroundedNetwork(
-            atom=torch.cat([self.index.triples[refs[is_fact]], atoms[derived, 1:]]),
+            atom=torch.cat(
+                [*take(refs[is_fact], self.index.triples), *take(derived, atoms[:, 1:])]
+            ),
             is_fact=is_fact,
             truth=torch.cat([truth.new_ones(len(refs) - len(derived)), truth[derived]]),
             rule_type=rule,
@@ -212,19 +210,3 @@ class Grounder(torch.nn.Module):
         found = GroundRules(*(column[kept] for column in found))
         distinct, _ = group_rows([found.head, found.rule, *(found.body + 1).unbind(1)])
         return GroundRules(*(column[distinct] for column in found))
-
-
-def _compact(limit: int, *parts: Tensor) -> tuple[Tensor, list[Tensor]]:
-    """The sorted refs below `limit` that `parts` use, and `parts` as positions among them.
-
-    The padding −1 becomes 0.
-    """
-    if limit > 16 * sum(map(torch.numel, parts)):  # A small query must not touch every fact.
-        refs = torch.cat([part[part >= 0] for part in parts]).unique()
-        return refs, [torch.searchsorted(refs, part.contiguous()) for part in parts]
-    used = parts[0].new_zeros(limit + 1, dtype=torch.bool)
-    for part in parts:
-        used.index_fill_(0, part.flatten(), True)  # The padding lands on the spare last entry.
-    position = used.cumsum(0) - 1
-    position[-1] = 0
-    return used[:-1].nonzero()[:, 0], [position.take(part) for part in parts]

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from kgreason.data import FREE, MAX_CHAIN, FactIndex, Ints, RuleBank, reversed_chains
 from kgreason.mining.sums import SumsByKey
-from kgreason.ops import find, in_threads, ragged_range, segment_sum
+from kgreason.ops import distinct_rows, find, in_threads, ragged_range, segment_sum
 from kgreason.ops.linking import chains_between
 
 MIN_SUPPORT = 2
@@ -167,7 +167,7 @@ class ChainMiner:
 
         near = step(head)
         near[count // 4 :] = step(near)[count // 4 :]
-        head, near = torch.stack([head, near]).unique(dim=1).contiguous()
+        head, near = distinct_rows(torch.stack([head, near], dim=1)).T.contiguous()
         rel = torch.full_like(head, relation)
         plausible = index.span(near, index.inverse(rel)).size > 0
         wrong = plausible & (index.lookup(head, rel, near) < 0)

@@ -14,7 +14,6 @@ from kgreason.ops.prefix_tree import PrefixTree
 from kgreason.ops.threads import in_threads
 from kgreason.ops.walks import (
     EDGE,
-    MAX_DEPTH,
     PARENT,
     Adjacency,
     Ints,
@@ -85,6 +84,36 @@ def ground_chains(
     return list(in_threads(match, range(len(parts))))
 
 
+def compact(limit: int, *parts: Tensor) -> tuple[Tensor, list[Tensor]]:
+    """The sorted ids below `limit` that `parts` use, and `parts` as positions among them.
+
+    The padding −1 becomes 0.
+    """
+    # The loop touches every id, which a small query must not.
+    if not parts[0].is_cpu or limit > 16 * sum(map(torch.numel, parts)):
+        ids = torch.cat([part[part >= 0] for part in parts]).unique()
+        return ids, [torch.searchsorted(ids, part.contiguous()) for part in parts]
+    ids, positions = _compact(limit, tuple(part.contiguous().view(-1).numpy() for part in parts))
+    shaped = [torch.from_numpy(own).view_as(p) for own, p in zip(positions, parts, strict=True)]
+    return torch.from_numpy(ids), shaped
+
+
+@compiled()
+def _compact(limit: int, parts: tuple[Ints, ...]) -> tuple[Ints, list[Ints]]:
+    position = np.zeros(limit + 1, np.int64)  # Shifted by one, for the padding.
+    for part in parts:
+        for i in range(len(part)):
+            position[np.uint64(part[i] + 1)] = 1
+    ids = np.flatnonzero(position[1:])
+    position[0], position[ids + 1] = 0, np.arange(len(ids))
+    positions = [np.empty_like(part) for part in parts]
+    for number, part in enumerate(parts):
+        own = positions[number]
+        for i in range(len(part)):
+            own[i] = position[np.uint64(part[i] + 1)]
+    return ids, positions
+
+
 @compiled()
 def _ground(
     graph: Adjacency,
@@ -100,16 +129,14 @@ def _ground(
     state, slot, filled = walks.state[0], walks.slot, (0, 0)
     for query in range(len(queries)):
         before = filled
-        set_hidden(graph, walks, queries[query], True)
         filled = _list(graph, tree, walks, tables, queries[query], columns, body, before)
         entity[before[0] : filled[0]].sort()
         for number in range(before[0], filled[0]):
             goal[number], slot[entity[number]] = query, number
-        for row in range(before[1], filled[1]):
-            answer[row] = slot[answer[row]]
+        for row in range(np.uint64(before[1]), np.uint64(filled[1])):
+            answer[row] = slot[np.uint64(answer[row])]
         for number in range(before[0], filled[0]):
             slot[entity[number]] = 0
-        set_hidden(graph, walks, queries[query], False)
         crowded = state.sampled or state.skipped or state.overflow
         if crowded or max(state.work.max(), state.joins.max()) > state.limit:
             return query, before[0], before[1]
@@ -130,9 +157,10 @@ def _list(
     """Adds the answers and the groundings of `query`, which name their answer by its entity."""
     (rule_of, step_of, allowed, kind), (answers, size) = tables, filled
     state, slot, rows, fact = walks.state[0], walks.slot, walks.rows, graph.fact
-    entity, rule, answer, facts = columns[1], columns[2], columns[3], walks.fired[: MAX_DEPTH + 1]
-    state.work[:], state.joins[:], facts[-1] = 0, 0, -1  # The last fact is the padding's.
+    entity, rule, answer, chosen = columns[1], columns[2], columns[3], walks.fired
+    state.work[:], state.joins[:] = 0, 0
     well_typed = allowed[(query[1] + graph.num_relations) % len(allowed), kind[query[0]]]
+    set_hidden(graph, walks, query, True)
     for root in roots_of(tree, query[1]):
         begin(tree, walks, root, query[0])
         while advance(graph, tree, walks):
@@ -141,20 +169,23 @@ def _list(
             state.overflow |= size + len(uses) * state.kept > len(rule)
             state.overflow |= state.work[depth] > state.limit
             for use in uses[: 0 if state.overflow or not well_typed else len(uses)]:
-                number, steps, parent = rule_of[use], step_of[use], -1
+                # First the walks to open answers, with no branch; then a column at a time.
+                count, first = 0, np.uint64(size)
                 for walk in range(np.uint32(state.kept)):
-                    to, row = np.uint32(ends[walk, 0]), np.uint64(size)
-                    if slot[to] < 0 or not takes[kind[to]]:
-                        continue
-                    if slot[to] == 0:
+                    to = np.uint32(ends[walk, 0])
+                    if slot[to] == 0 and takes[kind[to]]:
                         slot[to], entity[answers], answers = 1, to, answers + 1
-                    if ends[walk, PARENT] != parent:
-                        parent = earlier = ends[walk, PARENT]
-                        for step in range(depth, 0, -1):
-                            facts[step - 1] = fact[rows[step, earlier, EDGE]]
-                            earlier = rows[step, earlier, PARENT]
-                    facts[depth] = fact[np.uint32(ends[walk, EDGE])]
-                    for atom in range(len(steps)):
-                        body[row, atom] = facts[steps[atom]]
-                    rule[row], answer[row], size = number, to, size + 1
+                    chosen[np.uint32(count)] = walk
+                    count += slot[to] > 0
+                number, steps, size = rule_of[use], step_of[use], size + count
+                for i in range(np.uint64(count)):
+                    rule[first + i], answer[first + i] = number, ends[np.uint32(chosen[i]), 0]
+                for atom, step in enumerate(steps):
+                    for i in range(np.uint64(count)):
+                        at = np.uint32(chosen[i])
+                        for later in range(depth, step if step >= 0 else depth, -1):
+                            at = np.uint32(rows[later + 1, at, PARENT])
+                        edge = np.uint32(rows[step + 1, at, EDGE])
+                        body[first + i, atom] = fact[edge] if step >= 0 else -1
+    set_hidden(graph, walks, query, False)
     return answers, size

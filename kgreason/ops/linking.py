@@ -3,10 +3,12 @@
 import numpy as np
 
 from kgreason.ops.compiler import compiled
-from kgreason.ops.walks import Adjacency, Ints
+from kgreason.ops.walks import SALT, Adjacency, Ints
 
 _MOST_WALKS_BACK = 200_000
 _MOST_CHAINS_OF_A_PAIR = 20_000
+# Of a hash table with room to spare for them.
+_SLOTS = 2**16
 
 
 @compiled()
@@ -20,23 +22,25 @@ def chains_between(graph: Adjacency, pairs: Ints) -> Ints:
             edge from the one to the other is left out.
     """
     edges = graph.first_edge[graph.first_run]
-    latest = np.full(len(edges), -1)
+    latest = np.full(len(edges), -1, np.int32)
     back = np.empty((_MOST_WALKS_BACK, 4), np.int64)
-    found, parts = np.empty(_MOST_CHAINS_OF_A_PAIR, np.int64), [np.empty(0, np.int64)]
-    for head, tail, length, own in pairs:
+    found, chains = np.empty(_MOST_CHAINS_OF_A_PAIR, np.int64), []
+    seen, owner = np.empty(_SLOTS, np.int64), np.full(_SLOTS, -1, np.int32)
+    for pair, (head, tail, length, own) in enumerate(pairs):
         if head == tail:
             continue
         walks = _walk_back(graph, edges, head, tail, length, back, latest)
         count = _meet(graph, edges, head, tail, own, length, back, latest, found)
-        parts.append(np.unique(found[:count]))
+        for chain in found[:count]:  # Most are repeats, so hashing is much faster than sorting.
+            slot = np.uint32((chain * SALT >> 16) % _SLOTS)
+            while owner[slot] == pair and seen[slot] != chain:
+                slot = np.uint32((slot + 1) % _SLOTS)
+            if owner[slot] != pair:
+                owner[slot], seen[slot] = pair, chain
+                chains.append(chain)
         for walk in range(walks):
             latest[back[walk, 0]] = -1
-    chains, count = np.empty(sum([len(part) for part in parts]), np.int64), 0
-    for part in parts:
-        for chain in part:
-            chains[count] = chain
-            count += 1
-    return chains
+    return np.array(chains, np.int64)
 
 
 @compiled()
@@ -84,35 +88,34 @@ def _meet(
     """
     (run_rel, target, run_of), relations = graph[2:5], graph.num_relations
     base, deepest = 2 * relations + 1, (length + 1) // 2
-    visited, cursor, prefix = (
-        np.full(3, head),
-        np.full(3, np.int64(edges[head])),
-        np.zeros(3, np.int64),
-    )
+    visited, cursor = np.full(3, head), np.full(3, np.int64(edges[head]))
+    prefix, digit = np.zeros(3, np.int64), base ** np.arange(3)
     depth, count = 0, 0
     while depth >= 0 and count < len(found):
-        edge = cursor[depth]
-        if edge == edges[visited[depth] + 1]:
+        edge, stop = np.uint32(cursor[depth]), np.uint32(edges[visited[depth] + 1])
+        goes_on = depth + 1 < deepest
+        if depth and not goes_on:  # Most last edges meet no walk back.
+            while edge < stop and latest[np.uint32(target[edge])] < 0:
+                edge = np.uint32(edge + 1)
+        if edge == stop:
             depth -= 1
             continue
-        cursor[depth] += 1
-        to, goes_on = target[edge], depth + 1 < deepest
-        if not goes_on and latest[to] < 0 and to != tail:
-            continue
-        rel, scale = run_rel[run_of[edge]], base**depth
+        cursor[depth], to = edge + 1, target[edge]
+        rel, scale = run_rel[np.uint32(run_of[edge])], digit[depth]
         if to == tail and depth == 0 and rel != own:
             found[count] = rel + 1
             count += 1
         first, second = visited[min(depth, 1)], visited[depth]
         if to in (head, tail, first, second) or length == 1:
             continue
-        chain, walk = prefix[depth] + (rel + 1) * scale, latest[to]
+        chain, walk = prefix[depth] + (rel + 1) * scale, latest[np.uint32(to)]
         while walk >= 0 and count < len(found):
-            middle = back[walk, 1]
+            row = np.uint32(walk)
+            middle = back[row, 1]
             if depth < 2 if middle < 0 else depth > 0 and middle != first and middle != second:
-                found[count] = chain + back[walk, 2] * scale * base
+                found[np.uint32(count)] = chain + back[row, 2] * scale * base
                 count += 1
-            walk = back[walk, 3]
+            walk = back[row, 3]
         if goes_on:
             depth += 1
             visited[depth], cursor[depth], prefix[depth] = to, edges[to], chain

@@ -2,12 +2,21 @@
 
 import numpy as np
 
-from kgreason.ops.compiler import compiled
 from kgreason.ops.prefix_tree import FREE, SELF, PrefixTree
-from kgreason.ops.walks import Adjacency, Ints, Walks, advance, begin, fire, roots_of
+from kgreason.ops.walks import (
+    Adjacency,
+    Ints,
+    Walks,
+    advance,
+    begin,
+    fire,
+    first_from,
+    inner_loop,
+    roots_of,
+)
 
 
-@compiled()
+@inner_loop
 def count_pairs(
     graph: Adjacency,
     tree: PrefixTree,
@@ -28,48 +37,52 @@ def count_pairs(
     Returns:
         How many starts are done.
     """
-    (first_run, first_edge, run_rel, target, run_of), state = graph[:5], walks.state[0]
-    # Linked lists of the start's edges, by their target.
-    latest, earlier = walks.slot, np.empty(len(target), np.int32)
-    reached, fired, answers = walks.reached, walks.fired, tree.answer
-    hits, has = np.zeros((2, 2 * graph.num_relations), np.int64)
-    spent = 0
+    (first_run, first_edge, run_rel, target), state = graph[:4], walks.state[0]
+    fired, answers, run_by_rel, spent = walks.fired, tree.answer, walks.out[0], 0
+    run_by_rel[: 2 * graph.num_relations] = -1
     for done, start in enumerate(starts):
         if spent + state.work.sum() >= budget or state.overflow:
             return done
-        rels = run_rel[first_run[start] : first_run[start + 1]]
-        edges = first_edge[first_run[start]], first_edge[first_run[start + 1]]
-        for edge in range(*edges):
-            earlier[edge], latest[target[edge]] = latest[target[edge]], edge + 1
-        has[rels], spent = 1, spent + edges[1] - edges[0]
+        runs = first_run[start], first_run[start + 1]
+        for run in range(*runs):
+            run_by_rel[run_rel[run]] = run
+        spent += first_edge[runs[1]] - first_edge[runs[0]]
         for root in roots_of(tree, key):
             begin(tree, walks, root, start)
             while advance(graph, tree, walks):
-                count, any_hit = fire(tree, walks), False
-                for i in range(state.ends if count else 0):
-                    link = latest[np.uint32(reached[i])]
-                    while link:
-                        hits[run_rel[run_of[link - 1]]] += 1
-                        link, any_hit = earlier[link - 1], True
+                count = fire(tree, walks)
                 for i in range(count):
                     at = np.uint32(fired[i])
-                    answer, rel, right, pairs = answers[at], np.uint32(head[at]), 0, 1
-                    if answer == FREE:
-                        right, pairs = hits[rel], state.ends
-                    elif answer == start:
-                        continue
-                    else:
-                        link = latest[start if answer == SELF else answer]
-                        while link:
-                            right += run_rel[run_of[link - 1]] == rel
-                            link = earlier[link - 1]
-                    totals[at, 0] += right
+                    answer, run = answers[at], run_by_rel[np.uint32(head[at])]
+                    pairs = state.ends if answer == FREE else int(answer != start)
                     totals[at, 1] += pairs
-                    totals[at, 2] += pairs * has[rel]
+                    if run >= 0 and pairs:
+                        known = target[first_edge[run] : first_edge[run + 1]]
+                        named = start if answer == SELF else answer
+                        totals[at, 0] += (
+                            _reached(walks, known) if answer == FREE else _has(known, named)
+                        )
+                        totals[at, 2] += pairs
                 spent += count
-                for i in range(len(rels) if any_hit else 0):
-                    hits[rels[i]] = 0
-        has[rels] = 0
-        for edge in range(*edges):
-            latest[target[edge]] = 0
+        for run in range(*runs):
+            run_by_rel[run_rel[run]] = -1
     return len(starts)
+
+
+@inner_loop
+def _reached(walks: Walks, entities: Ints) -> int:
+    """How many of the sorted `entities` the walks reach. It goes through the shorter list."""
+    count, total, reached = 0, walks.total, walks.reached[: walks.state[0].ends]
+    if len(entities) <= len(reached):
+        for entity in entities:
+            count += total[np.uint32(entity)] > 0
+    else:
+        for entity in reached:
+            count += _has(entities, entity)
+    return count
+
+
+@inner_loop
+def _has(entities: Ints, entity: int) -> bool:
+    at = first_from(entities, 0, len(entities), entity)
+    return at < len(entities) and entities[at] == entity

@@ -38,7 +38,7 @@ _STATE = np.dtype(
     [
         # Set by the caller. A step is *crowded* if more than `limit` walks take it. They are
         # sampled if they use as many distinct facts, as at a hub, or else only with `insist`.
-        ("passage", "f8"),
+        ("passage", "f8"),  # With 0, every walk has the strength 1.
         ("limit", "i8"),
         ("insist", "?"),
         ("keep", "?"),  # Lists the walks at the leaves too.
@@ -93,7 +93,8 @@ class Walks(NamedTuple):
         first_step, size: by depth and relation, where that list begins, and the edges in it.
         wanted: by relation, whether it leads to a child.
         total, reached: the summed strength by entity, and the entities where it is not 0.
-        slot, fired, out: for the caller: zeros by entity, the result of `fire`, and five columns.
+        slot, fired, out: for the caller: zeros by entity, the result of `fire`, and five columns,
+            with at least a row for each directed relation.
     """
 
     state: Any
@@ -116,7 +117,8 @@ class Walks(NamedTuple):
 def walks_for(graph: Adjacency, *, larger: bool = False, **settings: Any) -> Walks:
     """This thread's memory, with room for `graph`; `larger` doubles its room for rows."""
     had = getattr(_own, "sizes", (0, 0, 0, _FIRST_ROWS))
-    needed = len(graph.target), len(graph.first_run), 2 * graph.num_relations, had[3] << larger
+    directed = 2 * graph.num_relations
+    needed = len(graph.target), len(graph.first_run), directed, max(had[3] << larger, directed)
     if (sizes := tuple(map(max, had, needed))) != had:
         edges, entities, directed, rows = _own.sizes = sizes
 
@@ -139,7 +141,7 @@ def walks_for(graph: Adjacency, *, larger: bool = False, **settings: Any) -> Wal
         )
     _clear(walks := _own.walks)
     walks.state[:] = 0
-    for name, value in ({"passage": 1} | settings).items():
+    for name, value in settings.items():
         walks.state[name] = value
     return walks
 
@@ -259,7 +261,7 @@ def _list_steps(graph: Adjacency, walks: Walks, rels: Ints) -> None:
     for walk in range(state.kept - 1, -1, -1):  # Each list grows at its front.
         here = np.uint32(rows[walk, 0])
         start, end = np.uint32(first_run[here]), np.uint32(first_run[here + 1])
-        if depth:
+        if depth and state.passage:
             degree = first_edge[end] - first_edge[start] - walks.lost_by_entity[here]
             strength[walk] *= state.passage / degree
         if filled + end - start > len(steps):
@@ -269,7 +271,8 @@ def _list_steps(graph: Adjacency, walks: Walks, rels: Ints) -> None:
             rel = np.uint32(run_rel[run])
             if wanted[rel]:
                 size[rel] += first_edge[run + np.uint32(1)] - first_edge[run] - lost[run]
-                steps[filled, 0], steps[filled, 1], steps[filled, 2] = walk, run, first_step[rel]
+                row = np.uint32(filled)
+                steps[row, 0], steps[row, 1], steps[row, 2] = walk, run, first_step[rel]
                 first_step[rel] = filled
                 filled += 1
     for rel in rels:
@@ -303,6 +306,7 @@ def _take_steps(graph: Adjacency, tree: PrefixTree, walks: Walks) -> None:
     depth, node, total, reached = state.depth, state.node, walks.total, walks.reached
     rows, strength, steps = walks.rows[depth], walks.strength[depth], walks.steps[depth]
     next_rows, next_strength = walks.rows[depth + 1], walks.strength[depth + 1]
+    lost = walks.lost_by_run
     rel, avoid, distinct = tree.rel[node], tree.avoid[state.root], tree.distinct[state.root]
     keeps = state.keep or tree.first_child[node] < tree.first_child[node + 1]
     start, from_constant = np.int32(state.start), tree.start[state.root] != FREE
@@ -315,10 +319,10 @@ def _take_steps(graph: Adjacency, tree: PrefixTree, walks: Walks) -> None:
         a, b, c, d = rows[walk, 0], rows[walk, 1], rows[walk, 2], rows[walk, 3]
         first, stop = np.int64(first_edge[run]), np.int64(first_edge[run + np.uint32(1)])
         amount = max(strength[walk], _LEAST_STRENGTH)
-        if is_plain:  # Most of the time is spent here, so it has a loop to itself.
+        if is_plain and not lost[run]:  # Most of the time is spent here, so it has its own loop.
             for at in range(np.uint32(first), np.uint32(stop)):
                 to = target[at]
-                if not ((to == start) | (to == a) | (to == b) | (to == c) | (to == d) | gone[at]):
+                if not ((to == start) | (to == a) | (to == b) | (to == c) | (to == d)):
                     before = total[np.uint32(to)]
                     total[np.uint32(to)], reached[np.uint32(ends)] = before + amount, to
                     ends += before == 0
@@ -336,7 +340,7 @@ def _take_steps(graph: Adjacency, tree: PrefixTree, walks: Walks) -> None:
             share = amount
             if from_constant:  # As if from `to`, which has so many facts of the relation.
                 back = run_of[twin[edge]]
-                size = first_edge[back + 1] - first_edge[back] - walks.lost_by_run[back]
+                size = first_edge[back + 1] - first_edge[back] - lost[back]
                 share /= np.sqrt(np.float32(size))
             before = total[np.uint32(to)]
             total[np.uint32(to)], reached[np.uint32(ends)] = before + share, to

@@ -42,16 +42,18 @@ def test_the_chains_between_a_pair_equal_enumeration(length):
     graph = random_graph(length)
     pairs = [(h, t, length, r) for h, r, t in graph.triples.tolist()]
     adjacency = FactIndex.from_graph(graph).adjacency
-    expected = [code for pair in pairs for code in slow_chains(graph, *pair)]
-    assert expected
-    assert chains_between(adjacency, torch.tensor(pairs).numpy()).tolist() == expected
+    expected = [slow_chains(graph, *pair) for pair in pairs]
+    assert any(expected)
+    found = iter(chains_between(adjacency, torch.tensor(pairs).numpy()).tolist())
+    assert [sorted(itertools.islice(found, len(own))) for own in expected] == expected
+    assert not list(found)
 
 
 def test_support_and_confidence_equal_plain_counts():
     graph = random_graph(0, facts=90)
     bank, facts = mine_bank(graph, max_length=3), FactSet(graph.named(graph.triples))
     assert {*bank.answer.clamp(max=0).tolist()} >= {FREE, 0}
-    for rule, support, confidence in zip(bank.named(graph), *bank[-2:], strict=True):
+    for rule, support, confidence in zip(bank.named(graph), *bank[5:7], strict=True):
         atoms = {
             rule.head._replace(
                 **{
