@@ -10,7 +10,7 @@ from kgreason import memory
 from kgreason.data import FactIndex, Ints
 from kgreason.logic import CHAIN_STRENGTH
 from kgreason.ops import in_threads
-from kgreason.ops.counting import Counting, best_grounding, count_by_loops
+from kgreason.ops.counting import Counting, Crowding, best_grounding, count_by_loops
 from kgreason.ops.counts import Counts
 from kgreason.ops.joins import Joins
 from kgreason.ops.prefix_tree import PrefixTree
@@ -22,6 +22,12 @@ _QUERIES_OF_A_JOIN = 128
 _QUERIES_TO_MEASURE = 128
 # With the copies and the gradients that a model makes of them.
 _BYTES_OF_AN_ENTRY, _BYTES_OF_AN_ANSWER = 40, 160
+_NOTES = {
+    "sampled": "some rules have more than %d groundings for one query, as at a hub, so its answers "
+    "come from a fixed sample of them; `[additive] limit` sets that number",
+    "skipped": "some rules take more than %d walks over the same few facts for one query, so only "
+    "its other rules find and score its answers; `[additive] limit` sets that number",
+}
 
 
 class Counter:
@@ -35,11 +41,14 @@ class Counter:
         limit: the most walks of a query along one start of a body. More are sampled if they use
             as many distinct facts, as at a hub, or if the query has no answer without them. Else
             they only cross the same few facts again and again, and their rules say nothing.
+
+    Attributes:
+        noted: which of these two cases a warning has told of. Each gets one.
     """
 
     def __init__(self, index: FactIndex, tree: PrefixTree, passage: float, limit: int) -> None:
         self.index, self.tree, self.passage, self.limit = index, tree, passage, limit
-        self._has_sampled = False
+        self.noted: set[str] = set()
 
     def __call__(self, head: Tensor, rel: Tensor, hide: Tensor | None = None) -> Counts:
         """The counts of `head`, `rel` `[batch]`; `hide` is `[batch]` or `[batch, k]` fact ids."""
@@ -93,7 +102,7 @@ class Counter:
         )
         return 1 + total / max(len(queries), 1)
 
-    def _by_loops(self, queries: Ints) -> list[tuple[Counts, bool]]:
+    def _by_loops(self, queries: Ints) -> list[tuple[Counts, Crowding]]:
         task, size = self._task, _QUERIES_OF_A_TASK
         tasks = in_threads(
             lambda start: count_by_loops(task, queries[start : start + size], start),
@@ -101,12 +110,9 @@ class Counter:
         )
         return [part for parts in tasks for part in parts]
 
-    def _joined(self, parts: list[tuple[Counts, bool]]) -> Counts:
-        if not self._has_sampled and any(sampled for _, sampled in parts):
-            self._has_sampled = True
-            logger.warning(
-                "some rules have more than %d groundings for one query, as at a hub, so its "
-                "answers come from a fixed sample of them; `[additive] limit` sets that number",
-                self.limit,
-            )
+    def _joined(self, parts: list[tuple[Counts, Crowding]]) -> Counts:
+        for case, note in _NOTES.items():
+            if case not in self.noted and any(getattr(crowding, case) for _, crowding in parts):
+                self.noted.add(case)
+                logger.warning(note, self.limit)
         return Counts.join([counts for counts, _ in parts])

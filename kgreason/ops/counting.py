@@ -43,17 +43,25 @@ class Counting(NamedTuple):
     limit: int
 
 
-def count_by_loops(task: Counting, queries: Ints, start: int) -> list[tuple[Counts, bool]]:
-    """The counts of `queries`, numbered from `start`, in parts; and whether each has a sample."""
+class Crowding(NamedTuple):
+    """Whether some query's walks past the limit were sampled, and whether some were left out."""
+
+    sampled: bool
+    skipped: bool
+
+
+def count_by_loops(task: Counting, queries: Ints, start: int) -> list[tuple[Counts, Crowding]]:
+    """The counts of `queries`, numbered from `start`, in parts."""
     parts, done = [], 1
     while len(queries):
         walks = walks_for(task.graph, larger=done == 0, passage=task.passage, limit=task.limit)
-        done, answers, entries = _count(*task[:3], walks, queries, walks.out[4].view(np.float32))
+        as_floats = walks.out[4].view(np.float32)
+        done, answers, entries, skipped = _count(*task[:3], walks, queries, as_floats)
         query, entity = torch.from_numpy(walks.out[:2, :answers]).long()
         answer, use, strength = torch.from_numpy(walks.out[2:, :entries])
         evidence = strength.view(torch.float).log1p()
         counts = Counts(query + start, entity, answer.clone(), use.clone(), evidence)
-        parts.append((counts, bool(walks.state["sampled"][0])))
+        parts.append((counts, Crowding(bool(walks.state["sampled"][0]), skipped)))
         queries, start = queries[done:], start + done
     return parts
 
@@ -72,9 +80,10 @@ def best_grounding(task: Counting, query: Ints, tail: int, at: int) -> tuple[lis
 @inner_loop
 def _count(
     graph: Adjacency, tree: PrefixTree, scale: float, walks: Walks, queries: Ints, strength: Floats
-) -> tuple[int, int, int]:
-    """Fills `walks.out`; returns how many queries fitted in it, their answers and their entries."""
-    state, filled = walks.state[0], (0, 0)
+) -> tuple[int, int, int, bool]:
+    """Fills `walks.out`; returns how many queries fitted in it, their answers and their entries,
+    and whether any of them left out a crowded step."""
+    state, filled, skipped = walks.state[0], (0, 0), False
     for row in range(len(queries)):
         head, rel, before = queries[row, 0], queries[row, 1], filled
         set_hidden(graph, walks, queries[row], True)
@@ -87,13 +96,14 @@ def _count(
                         filled = _emit(tree, walks, head, scale, strength, filled[0], filled[1])
             if filled[0] > before[0] or not state.skipped:
                 break
-            state.insist = True
+            state.insist, state.skipped = True, False
         for answer in range(before[0], filled[0]):
             walks.out[0, answer], walks.slot[walks.out[1, answer]] = row, 0
         set_hidden(graph, walks, queries[row], False)
         if state.overflow:
-            return row, before[0], before[1]
-    return len(queries), filled[0], filled[1]
+            return row, before[0], before[1], skipped
+        skipped |= state.skipped
+    return len(queries), filled[0], filled[1], skipped
 
 
 @inner_loop

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from kgreason.ops.counting import Counting
+from kgreason.ops.counting import Counting, Crowding
 from kgreason.ops.counts import Counts
 from kgreason.ops.prefix_tree import FREE, SELF
 from kgreason.ops.ragged import find, find_all, group_rows, ragged_range, segment_sum, take
@@ -31,8 +31,8 @@ class Joins:
 
     def __call__(
         self, task: Counting, queries: Tensor, insist: Tensor | None = None
-    ) -> tuple[Counts, bool]:
-        """The counts of `queries` `[batch, 2 + k]` in another order, and whether any is sampled.
+    ) -> tuple[Counts, Crowding]:
+        """The counts of `queries` `[batch, 2 + k]` in another order.
 
         Args:
             insist: `[batch]`, the queries that sample every crowded step.
@@ -56,11 +56,11 @@ class Joins:
         known = known[(hidden[row[pair]] != edge[:, None]).all(dim=1)]
         new = (find(known, query * self.width + entity) < 0) & (tree.answer[at] != head[query])
         query, entity, at, strength = take(new.nonzero()[:, 0], query, entity, at, strength)
-        if insist is None and skipped.index_fill_(0, query, False).any():
-            return self(task, queries, skipped)
+        if insist is None and (silent := skipped.index_fill(0, query, False)).any():
+            return self(task, queries, silent)
         first, answer = group_rows([query, entity])
         columns = query[first], entity[first], answer.int(), tree.use[at].int(), strength.log1p()
-        return Counts(*columns), bool(sampled.any())
+        return Counts(*columns), Crowding(bool(sampled.any()), bool(skipped.any()))
 
     def _walk(
         self,

@@ -121,16 +121,19 @@ def test_past_the_limit_a_sample_is_counted_and_no_query_falls_silent(limit):
         check_proof(proof, FactSet(f for i, f in enumerate(named) if i not in rows[row, 2:]))
 
 
-def test_walks_that_cross_the_same_few_facts_count_only_if_nothing_else_does():
+def test_walks_that_cross_the_same_few_facts_count_only_if_nothing_else_does(caplog):
     facts = [("a", "r", f"b{i}") for i in range(6)] + [(f"b{i}", "r", "c") for i in range(6)]
     facts += [("c", "r", f"d{i}") for i in range(6)] + [("x", "q", "y")]
     chains = ":- distinct_variables(true). q(X,Y) :- r(X,A), r(A,B), r(B,Y). q(X,Y) :- r(X,Y)."
     graph, (long, short) = KnowledgeGraph.from_triples(facts), rules_of(chains)
     query = torch.tensor([[graph.entity_ids()["a"]], [graph.relation_ids()["q"]]])
-    for rules, letter in (([long, short], "b"), ([long], "d")):
-        counter = counter_of(graph, RuleBank.from_rules(rules, graph)[0], limit=10)
-        for counts in (counter(*query), counter.by_joins(*query)):
-            assert {graph.entity_names[entity][0] for entity in counts.entity} == {letter}
+    for rules, letter, note in (([long, short], "b", "same few facts"), ([long], "d", "sample")):
+        for count in (Counter.__call__, Counter.by_joins):
+            counter = counter_of(graph, RuleBank.from_rules(rules, graph)[0], limit=10)
+            caplog.clear()
+            for counts in (count(counter, *query), count(counter, *query)):
+                assert {graph.entity_names[entity][0] for entity in counts.entity} == {letter}
+            assert [note in message for message in caplog.messages] == [True]
 
 
 def test_little_memory_and_more_threads_change_nothing(monkeypatch):
