@@ -19,7 +19,18 @@ MAX_CHAIN = 5
 _X, _Y, *_INNER = map(Variable, "XYABCDE")
 
 
-class RuleBank(NamedTuple):
+class _Columns(NamedTuple):
+    head: Tensor
+    body: Tensor
+    answer: Tensor
+    end: Tensor
+    sides: Tensor
+    support: Tensor
+    confidence: Tensor
+    pca_confidence: Tensor
+
+
+class RuleBank(_Columns):
     """`n` rules. Relations are directed: `r + R` is `r` with its two terms swapped.
 
     Each body is a path from `X`. Its entities are distinct, unless it has one atom and its `end` is
@@ -39,15 +50,13 @@ class RuleBank(NamedTuple):
         sides: `[n, 2]`, whether the rule serves queries for `head`, and for its inverse.
         support: `[n]`, about how many facts follow from it.
         confidence: `[n]`, about the share of its conclusions that are facts.
+        pca_confidence: `[n]`, the same among the entities that have the head's relation, or 0 where
+            that was not counted, which is the default.
     """
 
-    head: Tensor
-    body: Tensor
-    answer: Tensor
-    end: Tensor
-    sides: Tensor
-    support: Tensor
-    confidence: Tensor
+    def __new__(cls, *columns: Tensor, **named: Tensor) -> Self:
+        named |= dict(zip(cls._fields, columns, strict=False))
+        return super().__new__(cls, **{"pca_confidence": named["confidence"] * 0} | named)
 
     @classmethod
     def on_all_sides(
@@ -92,14 +101,18 @@ class RuleBank(NamedTuple):
         return type(self)(*(column.to(device) for column in self))
 
     @classmethod
+    def cat(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(torch.cat, zip(*parts, strict=True)))
+
+    @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """The rules of all `parts`; of a rule that is in several, the first."""
-        table = cls(*map(torch.cat, zip(*parts, strict=True)))
+        table = cls.cat(parts)
         return table.select(table._groups()[0].sort().values)
 
     def among(self, others: Self) -> Tensor:
         """`[n]`: whether each rule is one of `others`."""
-        first, group = type(self)(*map(torch.cat, zip(others, self, strict=True)))._groups()
+        first, group = self.cat([others, self])._groups()
         return first[group[others.size :]] < others.size
 
     def _groups(self) -> tuple[Tensor, Tensor]:

@@ -49,11 +49,13 @@ class Pairs(NamedTuple):
     def all_support(self) -> Tensor:
         return (self.support * self.scale).round().long().minimum(self.facts)
 
-    def confidence(self, support: Tensor) -> Tensor:
-        """The share `[rules]` of each rule's conclusions that are facts, given its `support`."""
+    def with_confidences(self, rules: RuleBank) -> RuleBank:
+        """`rules`, which were counted here, with the confidences that follow from their support."""
         # A sample may miss the few entities that a rule is wrong about, so it gets one more.
-        wrong = (self.body - self.support + 1) * self.scale.float() - 1
-        return support / (support + wrong + DOUBT)
+        cases = torch.stack([self.body, self.judged])
+        wrong = (cases - self.support + 1) * self.scale.float() - 1
+        standard, partial = rules.support / (rules.support + wrong + DOUBT)
+        return rules._replace(confidence=standard, pca_confidence=partial)
 
     def measures(self) -> list[Measures]:
         coverage = self.all_support.double() / self.facts.clamp(min=1)
@@ -92,7 +94,7 @@ def count(
     def walk(rel: int, larger: bool = False) -> tuple[int, bool]:
         # One entity must not use up the budget.
         walks = walks_for(graph, larger=larger, limit=max(budget // 100, 1000), insist=True)
-        order = np.roll(sources[rel], seed * 1_000_003) if seed else sources[rel]
+        order = np.roll(sources[rel], seed * 1_000_003)
         done = count_pairs(graph, tree, walks, rel, order, budget, head, totals)
         if not walks.state["overflow"][0]:
             return done, walks.state["sampled"][0] or done < len(order)
@@ -126,8 +128,7 @@ def chain_measures(
 def measured(rules: RuleBank, graph: KnowledgeGraph, seed: int = 0) -> RuleBank:
     """`rules`, with the support and the confidence that they have in the evidence of `graph`."""
     pairs = _count_given(rules, graph, seed)
-    support = pairs.all_support
-    return rules._replace(support=support, confidence=pairs.confidence(support)).to(graph.device)
+    return pairs.with_confidences(rules._replace(support=pairs.all_support)).to(graph.device)
 
 
 def with_measures(rules: RuleBank, graph: KnowledgeGraph, facts: Tensor) -> list[Rule]:

@@ -15,7 +15,7 @@ from kgreason.mining.chains import MIN_SUPPORT, ChainMiner
 from kgreason.mining.constants import mine_constants
 from kgreason.mining.groups import related
 from kgreason.mining.measures import BUDGET, count, from_mirror
-from kgreason.ops import segment_cumsum
+from kgreason.ops.selection import best_in_groups
 from kgreason.utils import Options, processes
 
 logger = logging.getLogger(__name__)
@@ -61,10 +61,9 @@ def mine_bank(
         options: any of `MiningOptions`.
     """
     settings = MiningOptions.checked(options)
-    rules = _with_others(_chains(graph, facts, seed, settings, True), graph, settings, wanted=True)
-    chains = rules.select(is_chain := rules.answer == FREE)
+    chains = _chains(graph, facts, seed, settings, long=True)
     pairs = count(FactIndex.from_graph(graph), chains, settings.budget, seed)
-    rules.confidence[is_chain] = pairs.confidence(chains.support)
+    rules = _with_others(pairs.with_confidences(chains), graph, settings, wanted=True)
     _report(rules)
     return rules.to(graph.device)
 
@@ -95,8 +94,8 @@ def mine_rules(
     def best(rules: RuleBank, merit: Tensor) -> Tensor:
         """`[rules]`: whether each is among the best chains, or other rules, of its relation."""
         kind = rules.head % size * 2 + (rules.answer != FREE)
-        order = lexsort([-merit, kind])
-        return (segment_cumsum(torch.ones_like(order), kind[order]) <= most)[order.argsort()]
+        chosen = best_in_groups(merit, kind, most)
+        return torch.zeros_like(kind, dtype=torch.bool).index_fill_(0, chosen, True)
 
     rules = rules.select(
         torch.where(rules.answer == FREE, rules.support > 0, best(rules, rules.confidence))
@@ -119,14 +118,12 @@ def mine_rules(
 def _with_others(
     chains: RuleBank, graph: KnowledgeGraph, settings: MiningOptions, *, wanted: bool
 ) -> RuleBank:
-    """`chains` and, if `wanted`, the rules of other shapes; less those that only mirror a fact."""
-    parts = [chains]
-    if wanted and graph.num_edges:
-        least, constants = settings.min_support or MIN_SUPPORT, settings.constants is not False
-        adjacency = FactIndex.from_graph(graph).adjacency
-        parts.append(mine_constants(adjacency, least, constants=constants))
-    rules = RuleBank(*map(torch.cat, zip(*parts, strict=True)))
-    return rules.select(~from_mirror(rules, graph))
+    """`chains` and, if `wanted`, the rules of other shapes."""
+    if not (wanted and graph.num_edges):
+        return chains
+    least, constants = settings.min_support or MIN_SUPPORT, settings.constants is not False
+    others = mine_constants(FactIndex.from_graph(graph).adjacency, least, constants=constants)
+    return RuleBank.cat([chains, others.select(~from_mirror(others, graph))])
 
 
 def _chains(
@@ -144,7 +141,8 @@ def _chains(
     for rows in order.split(group.unique_consecutive(return_counts=True)[1].tolist()):
         if not groups.is_leaf[relation[rows[0]]]:
             parts += _chains_of(index, rows, is_example[rows], seed, settings, long)
-    rules = RuleBank(*(processes.gathered(torch.cat(own)) for own in zip(*parts, strict=True)))
+    rules = RuleBank(*map(processes.gathered, RuleBank.cat(parts)))
+    rules = rules.select(~from_mirror(rules, graph))
     return rules.select(rules.head.argsort(stable=True))
 
 

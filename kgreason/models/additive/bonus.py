@@ -28,7 +28,9 @@ class Bonus(torch.nn.Module):
 
     def __init__(self, rules: RuleBank) -> None:
         super().__init__()
-        reliability = rules.confidence * _TRUST_IN_AN_ATOM ** ((rules.body >= 0).sum(dim=1) - 1)
+        # Where a relation is known for few entities, a sure rule has a low standard confidence.
+        confidence = rules.confidence.maximum(rules.pca_confidence)
+        reliability = confidence * _TRUST_IN_AN_ATOM ** ((rules.body >= 0).sum(dim=1) - 1)
         reliability, order = (reliability * (rules.answer == FREE)).sort(stable=True)
         rank = (order.argsort() + 1) * (rules.answer == FREE)
         size = torch.nn.functional.pad(reliability.square(), (1, 0))

@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 from torch_geometric.utils import lexsort
 
-from kgreason.data import SELF, KnowledgeGraph, NamedTriple, Queries, RuleBank
+from kgreason.data import SELF, KnowledgeGraph, Queries, RuleBank
 from kgreason.grounding import Counter
 from kgreason.logic import Atom, Proof, Tally
 from kgreason.mining.measures import with_measures
 from kgreason.models.additive.bonus import Bonus
-from kgreason.ops import find, find_all, segment_cumsum, take
+from kgreason.ops import find, find_all, take
 from kgreason.ops.counts import Counts
+from kgreason.ops.selection import best_in_groups
 
 
 def read_proofs(
@@ -59,8 +60,8 @@ def read_proofs(
         counter.best_grounding(queries[i], tails[i], x) for i, x in zip(rows, uses, strict=True)
     ]
     ids = index.triples[answer.new_tensor([fact for facts, *_ in found for fact in facts])]
-    leaves = (Proof(Atom(*fact), "fact", 1.0) for fact in _named(graph, ids.tolist()))
-    atoms = [Atom(*fact) for fact in _named(graph, heads)]
+    leaves = (Proof(atom, "fact", 1.0) for atom in _atoms(graph, ids.tolist()))
+    atoms = _atoms(graph, heads)
 
     proofs: list[list[Proof]] = [[] for _ in tails]
     for rule, (facts, ways, sampled), number, from_end, its_weight, evidence, extra in zip(
@@ -74,10 +75,10 @@ def read_proofs(
     return proofs
 
 
-def _named(graph: KnowledgeGraph, triples: list[list[int]]) -> list[NamedTriple]:
-    """As `graph.named`, which copies every name, for a few facts of the evidence."""
+def _atoms(graph: KnowledgeGraph, triples: list[list[int]]) -> list[Atom]:
+    """As `graph.atom` for each, which is slow to look up the lists of names every time."""
     entities, relations = graph.entity_names, graph.relation_names
-    return [(entities[head], relations[rel], entities[tail]) for head, rel, tail in triples]
+    return [Atom(entities[head], relations[rel], entities[tail]) for head, rel, tail in triples]
 
 
 def _shown(
@@ -91,9 +92,8 @@ def _shown(
     rows = points.nonzero()[:, 0]
     rows = rows[lexsort(take(rows, use, -points, owner))]
     urgency = points.abs()
-    urgency[rows[segment_cumsum(torch.ones_like(rows), owner[rows]) == 1]] = torch.inf
-    rows = rows[lexsort(take(rows, -urgency, owner))]
-    rows = rows[segment_cumsum(torch.ones_like(rows), owner[rows]) <= top]
+    urgency[rows[best_in_groups(points[rows], owner[rows], 1)]] = torch.inf
+    rows = rows[best_in_groups(urgency[rows], owner[rows], top)]
     rows = rows[lexsort(take(rows, -points.sign(), owner))]
     row, position = find_all(owner[rows], answer)
     return row, rows[position]

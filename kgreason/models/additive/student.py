@@ -155,9 +155,10 @@ class AdditiveStudent(LinkPredictor):
 
     @classmethod
     def restore(cls, saved: Saved) -> Self:
-        rules = RuleBank(*(saved.data[f"rules.{name}"] for name in RuleBank._fields))
         if "lead.scale" in saved.weights:  # Format 1.
             saved.weights["bonus.scale"] = saved.weights.pop("lead.scale")
+            saved.data["rules.pca_confidence"] = saved.data["rules.confidence"] * 0
+        rules = RuleBank(*(saved.data[f"rules.{name}"] for name in RuleBank._fields))
         return cls.create(saved.graph, rules, saved.teacher, **saved.options)
 
     @property
@@ -314,6 +315,7 @@ class AdditiveStudent(LinkPredictor):
         twin = self.create(self.graph, rules, self.teacher, facts=self._facts, **settings)
         twin.shared.data, twin.by_side.data = self.shared.data[kept], self.by_side.data[kept]
         twin.bonus.scale.data, twin.context = self.bonus.scale.data, self.context
+        twin.counter.noted = self.counter.noted
         return twin
 
     def without_rules(self, rules: Sequence[Rule]) -> Self:
@@ -339,6 +341,7 @@ class AdditiveStudent(LinkPredictor):
                 twin.rules = twin.rules.renumbered(torch.full_like(renumber, FREE))
             tree = twin.rules.prefix_tree(graph.num_relations)
         twin._index_evidence(tree)
+        twin.counter.noted = self.counter.noted
         return twin
 
     @cached_property

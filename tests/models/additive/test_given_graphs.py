@@ -62,6 +62,21 @@ def test_a_hub_gives_answers_from_a_sample_and_a_note(cities, caplog):
     assert checked(reasoner, "new1", "resident")[0].entity == "land7"
 
 
+@pytest.mark.parametrize("rules", [None, rules_of(ANYBURL)[:4]])
+def test_a_crowd_with_no_known_answers_does_not_sink_a_sure_chain(rules, tmp_path):
+    graph, crowd = towns(), [(f"new{i}", "lives", "metro") for i in range(4000)]
+    facts = [*graph.named(graph.triples), *crowd, ("metro", "within", "land7")]
+    reasoner = fit(
+        KnowledgeGraph.from_triples(facts, graph.named(graph.valid_triples)), rules=rules
+    )
+    first, *others = checked(reasoner, "new1", "resident", top=3)
+    assert first.entity == "land7"
+    assert first.proofs[0].rule.measures.std_confidence < 0.05
+    assert all(first.score > other.score + 1 for other in others)
+    reasoner.save(tmp_path / "saved")
+    assert kgreason.load(tmp_path / "saved").ask("new1", "resident")[0].score == first.score
+
+
 def test_it_counts_what_anyburl_writes_and_reports_the_rest(tmp_path, caplog):
     (path := tmp_path / "rules.txt").write_text(ANYBURL)
     reasoner = fit(towns(), rules=path)
