@@ -1,21 +1,20 @@
-"""From a model's scores to probable new facts, and to doubtful old ones."""
+"""From a model's scores to one probability for each fact, and to the facts worth a look."""
 
-from kgreason.discovery.audit import Doubts, audit_facts
-from kgreason.discovery.candidates import Candidates, best_candidates
-from kgreason.discovery.probabilities import Calibration, Curve, unproved_guesses
-from kgreason.discovery.reliability import Reliability, reliability
-from kgreason.discovery.suggestions import Suggested, suggest_facts
+from kgreason.discovery.calibration import Calibration
+from kgreason.discovery.candidates import Candidates, best_candidates, unproved_guesses
+from kgreason.discovery.judge import Judge, Judged, Objection
+from kgreason.discovery.reliability import Reliability, measure_reliability
+from kgreason.discovery.schema import Schema
 
 __all__ = [
     "Calibration",
     "Candidates",
-    "Curve",
-    "Doubts",
+    "Judge",
+    "Judged",
+    "Objection",
     "Reliability",
-    "Suggested",
-    "audit_facts",
+    "Schema",
     "best_candidates",
-    "reliability",
-    "suggest_facts",
+    "measure_reliability",
     "unproved_guesses",
 ]

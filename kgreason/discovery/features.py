@@ -10,14 +10,18 @@ from torch import Tensor
 from kgreason import memory
 from kgreason.data import FactIndex, KnowledgeGraph, Queries
 from kgreason.data.mirrors import find_mirrors
+from kgreason.discovery.candidates import best_first
 from kgreason.discovery.roles import Roles
 from kgreason.models import LinkPredictor
 from kgreason.models.base import distinct_queries
-from kgreason.ops import find, segment_cumsum
+from kgreason.ops import find, segment_cumsum, take
 from kgreason.ops.ranks import require_numbers, strike
 
 RIVALS = 10
 """An answer is judged beside this many of its query's best."""
+
+PRIOR_WEIGHTS = (0.6, 0, 0.6, 0, 0.6, *[0] * 13)
+"""Before any example is seen, the model's belief and the answer's share speak for a triple."""
 
 _FAINTEST = 1e-9
 # With fewer gaps than this, a mirror is a second copy of its fact, and no evidence for it.
@@ -58,6 +62,11 @@ class Assessed(NamedTuple):
     answers: Tensor
     chance: Tensor
 
+    @property
+    def slips(self) -> Tensor:
+        """`[n]`: how often each triple would arise if every fact had one end replaced by chance."""
+        return ((self.answers + 1) * self.chance.flip(0)).mean(dim=0)
+
 
 class Assessor:
     """Asks `model`, whose evidence is that of `graph`, about any triples.
@@ -88,7 +97,8 @@ class Assessor:
         (head, rel, _, hide), size = queries, len(triples)
         standing = standing or self._standing(queries)
         answers = self.known.span(head, rel, hide=hide).size
-        affinity, lift, _ = self.roles.fit(head, rel, hide)
+        first, query = distinct_queries(head, rel, hide)
+        affinity, lift, _ = take(query, *self.roles.fit(*take(first, head, rel, hide)))
         is_new = answers == 0
         belief, share = (value.logit(_FAINTEST) for value in (standing.belief, standing.share))
         sides = torch.stack(
@@ -109,7 +119,7 @@ class Assessor:
             dim=1,
         ).unflatten(0, (2, size))
         is_loop = (triples[:, 0] == triples[:, 2]).double()[:, None]
-        features = torch.cat([*sides, sides[..., :5].amax(dim=0), is_loop], dim=1)
+        features = torch.cat([sides.mean(dim=0), sides[..., :5].amax(dim=0), is_loop], dim=1)
         chance = self.roles.chance(rel, ~is_new).view(2, size)
         return Assessed(features, hide[:size, 0], standing, answers.view(2, size), chance)
 
@@ -211,14 +221,10 @@ def _best(scores: Tensor, top: int) -> tuple[Tensor, Tensor]:
         width = min(top, scores.size(1))
         best[:, :width], entity[:, :width] = scores.topk(width)
         return best, entity
-    (row, column), order = scores.indices(), scores.values().argsort(descending=True, stable=True)
-    order = order[row[order].argsort(stable=True)]
-    place = segment_cumsum(torch.ones_like(row), row.contiguous()) - 1
-    order, place = order[place < top], place[place < top]
-    best[row[order], place], entity[row[order], place] = (
-        scores.values()[order].double(),
-        column[order],
-    )
+    row, column, score = best_first(*scores.indices(), scores.values())
+    place = segment_cumsum(torch.ones_like(row), row) - 1
+    cell = row[place < top], place[place < top]
+    best[cell], entity[cell] = score[place < top], column[place < top]
     return best, entity
 
 

@@ -20,7 +20,7 @@ WRONG = 0.01
 # The log-odds of 99.99%: no evidence makes a fact certain.
 _SUREST = math.log(9999)
 # Two roles clash if they share this much less of their players than chance would have it.
-_CLASH = 0.1
+_CLASH = 0.15
 
 
 class Judged(NamedTuple):
@@ -101,11 +101,12 @@ class Judge:
         if self.calibration is None:
             odds = assessed.standing.belief.view(2, len(triples)).amax(dim=0).logit()
         else:
-            odds, gap = self.calibration.log_odds(triples[:, 1], assessed)
-            # How a false triple gets into a graph: as a true fact with one end replaced.
-            slips = ((assessed.answers + 1) * assessed.chance.flip(0)).mean(dim=0)
-            stated = (1 - gap) / (slips * torch.where(is_barred, 1, WRONG))
-            odds = odds + stated.where(is_known, gap).log()
+            odds, gap = self.calibration.log_odds(assessed.features, triples[:, 1])
+            # A fact of the graph is either true, or a true fact with one end replaced.
+            floor = odds.new_tensor(self.calibration.unforeseen)[triples[:, 1]].square()
+            likelier = odds.exp() * (1 - gap) / assessed.slips + floor
+            stated = likelier / torch.where(is_barred, 1, WRONG)
+            odds = stated.log().where(is_known, odds + gap.log())
         is_false = self._false.lookup(*triples.unbind(1)) >= 0
         return odds.masked_fill(is_false | (is_barred & ~is_known), -torch.inf)
 
@@ -145,7 +146,7 @@ class Judge:
     def schema(self) -> Schema:
         """As it is learned from the graph, with the corrections."""
         complete = self.calibration.complete if self.calibration else []
-        return Schema.learn(self.graph, self.assessor.roles, complete).updated(self.corrections)
+        return Schema.learn(self.graph, self.assessor.roles, complete, self.corrections)
 
     def corrected(self, text: str) -> Schema:
         """All corrections, the earlier ones too, after `text`: an edited `schema.to_toml()`."""

@@ -6,14 +6,10 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from kgreason.data import FactIndex, KnowledgeGraph, Queries, validation_sample
-from kgreason.discovery.calibration import SAMPLE
-from kgreason.discovery.candidates import new_candidates, open_queries
+from kgreason.data import validation_sample
 from kgreason.discovery.judge import Judge
-from kgreason.discovery.probabilities import Curve
-from kgreason.discovery.sample import AbsentSample
+from kgreason.discovery.sample import SAMPLE, AbsentSample
 from kgreason.errors import InputError
-from kgreason.models import LinkPredictor
 from kgreason.ops import segment_sum
 
 _BINS = 10
@@ -29,7 +25,7 @@ class Bin(NamedTuple):
 
 @dataclass(frozen=True)
 class Reliability:
-    """First answers in ten bins of equal width; empty bins are left out."""
+    """Suggestions in ten bins of equal width; empty bins are left out."""
 
     bins: list[Bin]
 
@@ -49,29 +45,6 @@ class Reliability:
         return gaps / sum(size for *_, size in self.bins)
 
 
-def reliability(
-    model: LinkPredictor, curve: Curve, graph: KnowledgeGraph, triples: Tensor
-) -> Reliability:
-    """Judges the first new answer to each of the two queries of `triples` `[n, 3]`.
-
-    An answer is right if it is among `triples` or the graph's held-out facts.
-    """
-    index = FactIndex.from_graph(graph)
-    truth = graph.replace(torch.cat([graph.valid_triples, graph.test_triples, triples]))
-    asked = Queries.from_triples(triples, graph.num_relations)
-    has_relation = (triples[:, 1] < graph.num_relations).repeat(2)
-    asked = asked.select(has_relation & (asked.head < graph.num_entities))
-    parts = [triples.new_empty(0, 2).double()]
-    for batch, found in new_candidates(model, index, open_queries(*asked[:2]), top=1):
-        right = truth.contains(index.as_stored(*batch.select(found.row)[:2], found.entity))
-        parts.append(torch.stack([curve(found), right], dim=1))
-    if len(answers := torch.cat(parts)) == 0:
-        raise InputError("none of these queries has an answer, so there is no probability to judge")
-    place = (answers[:, 0] * _BINS).long().clamp(max=_BINS - 1)
-    groups = (answers[place == number].T for number in place.unique())
-    return Reliability([Bin(float(p.mean()), float(right.mean()), len(p)) for p, right in groups])
-
-
 def measure_reliability(judge: Judge, triples: Tensor) -> Reliability:
     """Judges the suggestions that would be made if the true facts `triples` `[n, 3]` were missing.
 
@@ -85,13 +58,13 @@ def measure_reliability(judge: Judge, triples: Tensor) -> Reliability:
     if len(triples) == 0:
         raise InputError("none of these facts can be judged: the evidence lacks their names")
     known, true = assessor.known, validation_sample(triples, SAMPLE)
-    absent = AbsentSample(assessor, min(SAMPLE, 2 * known.num_facts))
+    absent = AbsentSample(assessor)
     others = absent.triples[~judge.graph.replace(triples).contains(absent.triples)]
     assessed = assessor(drawn := torch.cat([true, others]))
     is_true = torch.arange(len(drawn), device=drawn.device) < len(true)
     weight = (1 / absent.rate(drawn[:, 1], assessed)).masked_fill(is_true, len(triples) / len(true))
 
-    odds, gap = calibration.log_odds(drawn[:, 1], assessed)
+    odds, gap = calibration.log_odds(assessed.features, drawn[:, 1])
     one_fact = (1 - calibration.missing) / known.num_facts
     taken = int((known.lookup(*triples.unbind(1)) >= 0).sum())
     gap = (gap + taken * one_fact).clamp(min=len(triples) * one_fact)

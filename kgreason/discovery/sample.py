@@ -3,7 +3,10 @@
 import torch
 from torch import Tensor
 
-from kgreason.discovery.features import RIVALS, Assessed, Assessor
+from kgreason.discovery.features import RIVALS, Assessed, Assessor, Standing
+
+SAMPLE = 2_000
+"""The most triples of one kind to learn from. Four times as many queries look for them."""
 
 
 class AbsentSample:
@@ -12,19 +15,17 @@ class AbsentSample:
     The first are what `suggest` finds, and the rest what `check` and `audit` have to tell from
     the truth.
 
-    Args:
-        size: about how many queries to ask, and how many facts to alter.
-
     Attributes:
         triples: `[n, 3]`, with repeats. None is known to be true or false.
     """
 
-    def __init__(self, assessor: Assessor, size: int) -> None:
+    def __init__(self, assessor: Assessor) -> None:
         known, roles = assessor.known, assessor.roles
+        size = min(SAMPLE, 2 * known.num_facts)
         self._roles, self._draws = roles, size / max(known.num_facts, 1)
         # Half the queries have known answers. The others are drawn from all that there are.
         every = known.num_entities * roles.size
-        self._rates = size / 2 / every, size / 2 / len(roles.role)
+        self._rates = [min(2 * size / count, 1) for count in (every, len(roles.role))]
         generator = torch.Generator().manual_seed(0)
 
         def lots(*shape: int) -> Tensor:
@@ -33,8 +34,8 @@ class AbsentSample:
 
         def spread(count: int, rate: float) -> Tensor:
             """Each number below `count` with the chance `rate`: one from each stretch."""
-            places = lots(int(count * min(rate, 1)) + 1)
-            places = (places + torch.arange(len(places), device=places.device)) / min(rate, 1)
+            places = lots(int(count * rate) + 1)
+            places = (places + torch.arange(len(places), device=places.device)) / rate
             return places[places < count].long()
 
         query, pair = spread(every, self._rates[0]), spread(len(roles.role), self._rates[1])
@@ -42,10 +43,17 @@ class AbsentSample:
         is_open = known.span(head, rel).size == 0
         head = torch.cat([head[is_open], roles.entity[pair]])
         rel = torch.cat([rel[is_open], roles.role[pair]])
-        parts = []
-        for _, found, standing in assessor.best_answers(head, rel, RIVALS):
-            kept = lots(len(found.head)) < self._kept(standing.place)
-            parts.append(known.as_stored(*found.select(kept)[:3]))
+        batches = [
+            (known.as_stored(*found[:3]), *standing)
+            for _, found, standing in assessor.best_answers(head, rel, RIVALS)
+        ]
+        found, *columns = map(torch.cat, zip(*batches, strict=True))
+        standing = Standing(*columns)
+        # Each answer costs a query from its other end, so all but the surest are thinned out.
+        beliefs = torch.nn.functional.pad(standing.belief, (0, size + 1))
+        self._sure = beliefs.topk(size + 1).values[-1]
+        self._thinning = (size / (1 / standing.place).sum()).clamp(max=RIVALS)
+        parts = [found[lots(len(found)) < self._kept(standing)]]
 
         edge = (lots(size) * len(known.keys)).long()
         source, rel = known.source[edge], known.rel[edge]
@@ -57,11 +65,12 @@ class AbsentSample:
     def rate(self, relation: Tensor, assessed: Assessed) -> Tensor:
         """`[n]`: how often each triple is drawn, on average, or would be if the graph lacked it."""
         answers, chance = assessed.answers, assessed.chance
-        asked = chance.new_tensor(self._rates).clamp(max=1)[(answers > 0).long()]
-        found = asked * self._kept(assessed.standing.place).view_as(asked)
+        asked = chance.new_tensor(self._rates)[(answers > 0).long()]
+        found = asked * self._kept(assessed.standing).view_as(asked)
         altered = (answers * chance.flip(0)).sum(0) + self._roles.facts[relation] * chance.prod(0)
-        return found.sum(0) + self._draws * altered / 3
+        return (found.sum(0) + self._draws * altered / 3).clamp(min=1e-12)
 
-    def _kept(self, place: Tensor) -> Tensor:
-        """Each answer costs a query from its other end, so the later ones are thinned out."""
-        return (max(self._rates[1], 1) / place.double()).clamp(max=1) * (place <= RIVALS)
+    def _kept(self, standing: Standing) -> Tensor:
+        """`[n]`: the chance that an answer is kept, once its query is asked."""
+        thinned = (self._thinning / standing.place.double()).clamp(max=1)
+        return thinned.masked_fill(standing.belief > self._sure, 1) * (standing.place <= RIVALS)

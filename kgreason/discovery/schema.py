@@ -3,7 +3,7 @@
 import json
 import tomllib
 from collections.abc import Iterable
-from typing import Self
+from typing import Any, Self
 
 import torch
 from pydantic import StrictBool
@@ -53,11 +53,12 @@ class Schema(Options):
     types: dict[str, list[str]] = {}  # noqa: RUF012
 
     @classmethod
-    def learn(cls, graph: KnowledgeGraph, roles: Roles, complete: Iterable[int]) -> Self:
+    def learn(
+        cls, graph: KnowledgeGraph, roles: Roles, complete: Iterable[int], corrections: "Schema"
+    ) -> Self:
         """The schema of `graph`, whose facts have these `roles`, and these relations `complete`."""
-        names, members, taken = (_given_types if "entity_type" in graph else _learned_types)(
-            graph, roles
-        )
+        has_types = "entity_type" in graph
+        names, members, taken = (_given_types if has_types else _learned_types)(graph, roles)
         single = (roles.players >= _SINGLE * (roles.facts + 1)).tolist()
         takes, size, complete = _lists(taken, names), graph.num_relations, set(complete)
         relations = {
@@ -71,7 +72,10 @@ class Schema(Options):
             for rel, name in enumerate(graph.relation_names)
         }
         types = {graph.entity_names[e]: kinds for e, kinds in _lists(members, names).items()}
-        return cls.model_construct(relations=relations, types=types)
+        # A learned type is named after its largest role, which may be another one by now.
+        renamed = {} if has_types else {names[role]: names[kind] for role, kind in taken.tolist()}
+        learned = cls.model_construct(relations=relations, types=types)
+        return learned.updated(corrections._with_types_named(renamed))
 
     def updated(self, corrections: "Schema") -> Self:
         relations = dict(self.relations)
@@ -111,6 +115,17 @@ class Schema(Options):
         types = (f"{value(entity)} = {value(kinds)}" for entity, kinds in self.types.items())
         return "\n".join([*lines, "[types]", *types, ""])
 
+    def _with_types_named(self, names: dict[str, str]) -> Self:
+        def renamed(value: Any) -> Any:
+            return [names.get(kind, kind) for kind in value] if isinstance(value, list) else value
+
+        relations = {
+            name: RelationSchema(**{key: renamed(value) for key, value in own.stated.items()})
+            for name, own in self.relations.items()
+        }
+        types = {entity: renamed(kinds) for entity, kinds in self.types.items()}
+        return type(self)(relations=relations, types=types)
+
 
 class Constraints:
     """A whole `schema` in the ids of `graph`.
@@ -142,7 +157,11 @@ class Constraints:
         self._is_bound = mask(map(binding.types.get, graph.entity_names))
         self._members = pairs(schema.types.get(name, []) for name in graph.entity_names)
         role, kind = pairs(takes := field(schema, "heads", "tails"))
-        self._is_choosy, self._taken = mask(takes), (kind * len(takes) + role).sort().values
+        self._taken = (kind * len(takes) + role).sort().values
+        # A type that no entity has any more bars nobody.
+        self._is_choosy = (
+            role[torch.isin(kind, self._members[1])].bincount(minlength=len(takes)) > 0
+        )
 
     def misfits(self, entity: Tensor, role: Tensor) -> Tensor:
         """`[n]`: whether each `entity` `[n]` has types, but none that its `role` `[n]` takes."""

@@ -133,7 +133,10 @@ def suggestions(answerer: Answerer, found: Judged, detail: Detail) -> Results[Su
 
 def suspects(answerer: Answerer, found: Judged, detail: Detail) -> Results[Suspect]:
     rivals, asked = found.rival.tail >= 0, found.rival.select(found.rival.tail >= 0)
-    judged = answerer.judge(answerer.index.as_stored(*asked[:3]))
+    triples = answerer.index.as_stored(*asked[:3])
+    # A rival's proofs must not rest on the fact that it would replace.
+    judged = answerer.judge(triples, answerer.index.lookup(*found.triples[rivals].unbind(1)))
+    judged = judged._replace(probability=answerer.judge(triples).probability)
     others = (Finding(**own) for own in _fields(answerer, judged, detail))
     return Results(
         Suspect(**own, doubt=1 - own["probability"], rival=next(others) if has_rival else None)
