@@ -130,6 +130,8 @@ class Calibration(Options):
         is_weak = (odds + (-gaps[relation]).log1p() < slips[is_known].log()).double()
         weak, count = (segment_sum(x, relation, len(facts)) for x in (is_weak, is_weak**0))
         gaps = (gaps - exceptions).maximum(_BENEFIT_OF_DOUBT * gaps)
+        # A few facts cannot show that nothing is missing, so half a fact always is.
+        gaps = gaps.clamp(min=0.5 / float(facts.sum()))
         intercepts = torch.zeros_like(gaps).index_copy_(0, common, weights[width + 1 :])
         return cls(
             weights=weights[:width].tolist(),

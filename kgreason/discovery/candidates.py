@@ -53,7 +53,7 @@ def best_candidates(
         row, entity = (kept & (scores > -torch.inf)).nonzero().unbind(1)
         row, entity, score = best_first(row, entity, scores[row, entity])
     else:
-        row, entity, score = best_first(*scores.indices(), scores.values())
+        row, entity, score = best_first(scores.indices()[0], scores.indices()[1], scores.values())
     shown = model.shown_scores(score)
     found = Candidates(row, entity, model.beliefs(row, shown, len(scores))[0], shown)
     return found.where((found.place <= top) | (entity == queries.tail[row]))

@@ -194,7 +194,7 @@ class Assessor:
     @torch.no_grad()
     def _scores(self, queries: Queries) -> Iterator[tuple[int, Queries, Tensor]]:
         """Each batch's first row, its queries, and their scores less those of known answers."""
-        size = memory.queries_at_once(self.graph.num_entities)
+        size = memory.queries_at_once(self.graph.num_entities, dense=not self.model.gives_proofs)
         for start in range(0, len(queries.head), size):
             batch = queries.select(slice(start, start + size))
             scores = self.model.predict(batch.head, batch.rel, self.for_model(batch).hidden)
@@ -221,7 +221,7 @@ def _best(scores: Tensor, top: int) -> tuple[Tensor, Tensor]:
         width = min(top, scores.size(1))
         best[:, :width], entity[:, :width] = scores.topk(width)
         return best, entity
-    row, column, score = best_first(*scores.indices(), scores.values())
+    row, column, score = best_first(scores.indices()[0], scores.indices()[1], scores.values())
     place = segment_cumsum(torch.ones_like(row), row) - 1
     cell = row[place < top], place[place < top]
     best[cell], entity[cell] = score[place < top], column[place < top]

@@ -25,8 +25,8 @@ def estimate_gaps(examples: Examples, odds: Tensor, relations: int) -> tuple[Ten
         odds: `[n]`, which order the examples.
     """
     sure = examples.where(_surest(examples, odds))
-    ends = (math.log(gap / (1 - gap)) for gap in (_LEAST_GAP, _MOST_GAP))
-    grid = torch.linspace(*ends, _STEPS, dtype=odds.dtype, device=odds.device).sigmoid()
+    low, high = (math.log(gap / (1 - gap)) for gap in (_LEAST_GAP, _MOST_GAP))
+    grid = torch.linspace(low, high, _STEPS, dtype=odds.dtype, device=odds.device).sigmoid()
     surprise = sure.surprise(odds.new_tensor(torch.inf), grid[:, None])
     fit = -segment_sum(surprise.T, sure.relation, relations)
     own = fit.logsumexp(dim=1, keepdim=True) + math.log(_DIFFERS / _STEPS)

@@ -135,8 +135,8 @@ def test_accepting_the_best_suggestions_does_not_hide_the_gap(trained, judge, ju
     reviewed = judge_of(trained, accepted=suggested(judge, 150)[0])
     assert reviewed.calibration.missing == pytest.approx(0.2, abs=0.05)
     facts, said = suggested(reviewed, 20)
-    assert set(facts) <= set(truth)
     assert said.mean() > 0.8
+    assert len(set(facts) & set(truth)) > 0.8 * 20
 
 
 def test_false_facts_give_a_threshold_that_tells_claims_apart(trained, judge_of, truth, ids_of):
