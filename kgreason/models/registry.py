@@ -90,7 +90,8 @@ def find_model(source: ModelSource) -> Model:
             )
         for base in source.__mro__:
             if base in hosts:
-                return Model(hosts[base], source)
+                registered = (model for model in MODELS.values() if model.layer is source)
+                return next(registered, Model(hosts[base], source))
     bases = " or ".join(base.__name__ for base in (LinkPredictor, *hosts))
     given = source.__name__ if isinstance(source, type) else f"a {type(source).__name__} object"
     raise InputError(f"`model` must be a name or a subclass of {bases}, not {given}")

@@ -5,12 +5,14 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import Parameter
-from torch_geometric.nn import MessagePassing, SumAggregation
+from torch_geometric.nn import Aggregation, MessagePassing, SumAggregation
 
+from kgreason.nn.arguments import check_arguments
 from kgreason.ops.paths.layout import EPSILON
 
 # The numbers by which a query's relation varies the weights of all others.
 _RANK = 16
+_INPUTS = {"x", "x_j", "weight", "edge_type", "hop"} | MessagePassing.special_args
 
 
 class PathConv(MessagePassing):
@@ -24,19 +26,29 @@ class PathConv(MessagePassing):
     A subclass overrides `gate`, `message`, `aggregate` or `update`. Its proofs stay exact while
     scaling all states scales the result alike, and are marked as attributions if not. `message`
     may ask for `x_j`, `weight` (both `[edges, channels]`), `edge_type`, `hop`, and the arguments
-    that any PyG layer gets, such as `index`.
+    that any PyG layer gets, such as `index`. There is no `x_i`: a receiver has no state yet.
 
     One instance runs all hops, and has weights for each.
 
     Args:
         num_relations: `2R`, counting both directions.
+        aggr: one of PyG's aggregations that keeps the width, such as "max".
 
     Attributes:
         explaining: true while proofs are read. Whatever rescales a state must then be detached.
     """
 
-    def __init__(self, num_relations: int, channels: int = 32, hops: int = 4) -> None:
-        super().__init__(aggr="sum", node_dim=0)
+    def __init__(
+        self,
+        num_relations: int,
+        channels: int = 32,
+        hops: int = 4,
+        *,
+        aggr: str | Aggregation = "sum",
+    ) -> None:
+        super().__init__(aggr=aggr, node_dim=0)
+        if type(self).forward is PathConv.forward:
+            check_arguments(self, _INPUTS)
         self.num_relations, self.channels, self.hops = num_relations, channels, hops
         self.explaining = False
         self.shared = Parameter(torch.empty(hops, 1, channels))

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Sequence
-from inspect import signature
 from typing import Any, Literal, NamedTuple, Optional
 
 import torch
@@ -12,8 +11,8 @@ from torch_geometric.nn import Aggregation, MessagePassing
 from torch_geometric.nn.inits import reset
 
 from kgreason.data import GroundedNetwork
-from kgreason.errors import unknown_name
 from kgreason.logic import Rule
+from kgreason.nn.arguments import STEPS, check_arguments
 from kgreason.nn.tnorm import TNORMS, TNormName
 from kgreason.nn.update import RuleUpdate
 from kgreason.ops import scatter_max, segment_sum, take
@@ -96,14 +95,9 @@ class RuleConv(MessagePassing):
         weights = [0.5 if rule.weight is None else rule.weight for rule in rules]
         self.register_buffer("prior", torch.tensor(weights).clamp(1e-4, 0.99), persistent=False)
 
-        methods = "message", "aggregate", "update"
-        self.inputs = frozenset(self.inspector.get_flat_param_names(methods))
-        for method in () if self._overrides("forward") else methods:
-            parameters = signature(getattr(self, method)).parameters
-            for name in set(self.inspector.get_param_names(method)) - _INPUTS:
-                if parameters[name].default is parameters[name].empty:
-                    what = f"argument of {type(self).__name__}.{method}"
-                    raise unknown_name(what, name, sorted(_INPUTS))
+        self.inputs = frozenset(self.inspector.get_flat_param_names(STEPS))
+        if not self._overrides("forward"):
+            check_arguments(self, _INPUTS)
         self.reads_embeddings = bool(self.inputs & _EMBEDDINGS)
         self.updater = None
         if "h_rule" in self.inputs or (update_embeddings and self.reads_embeddings):

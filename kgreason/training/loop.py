@@ -7,6 +7,7 @@ from time import monotonic
 
 import torch
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 
 from kgreason.data import FactIndex, KnowledgeGraph, Queries
 from kgreason.data.mirrors import hide_mirrors
@@ -46,7 +47,10 @@ def train(
     if time is not None and not math.isfinite(time):
         raise InputError(f"the time must be a number of seconds, not {time}")
     graph = graph.replace(test_triples=graph.test_triples[:0])
-    state = TrainingState(model.to(graph.device), None if time is None else Budget(time))
+    if any(map(is_lazy, model.to(graph.device).parameters())):  # A first call gives them a shape.
+        with torch.no_grad():
+            model.loss(model.training_queries().select(slice(model.queries_in_a_pass())))
+    state = TrainingState(model, None if time is None else Budget(time))
     record = journal and journal.open(name, state, graph)
     run = _Run(name, state, graph, started)
     with progress_bar(name, run.steps, progress and processes.rank() == 0) as update:

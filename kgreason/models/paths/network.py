@@ -11,7 +11,7 @@ from kgreason.data import Queries
 from kgreason.models.paths.neighbors import Neighbors
 from kgreason.nn import PathConv
 from kgreason.ops import find, group_rows, offsets, segment_sum
-from kgreason.ops.paths.layout import Weights
+from kgreason.ops.paths.layout import DEAD_END, Weights
 from kgreason.ops.selection import best_in_groups
 
 # The prior has no layers to speed it up, so its weights count for more.
@@ -135,7 +135,9 @@ class PathNetwork(torch.nn.Module):
         score = state.new_zeros(len(head))
         for hop in range(layer.hops):
             if hop and frontiers is None:
-                frontier = best_in_groups(score.detach(), key // size, keep)
+                is_dead_end = graph.index.span(key % size, hide=hide[key // size]).size < 2
+                priority = score.detach() - DEAD_END * is_dead_end
+                frontier = best_in_groups(priority, key // size, keep)
             elif hop and frontiers is not None:
                 frontier = find(key, frontiers[hop - 1])
             query, entity = key[frontier] // size, key[frontier] % size

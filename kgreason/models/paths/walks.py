@@ -95,7 +95,7 @@ def _pulled_back(
         )
     finally:
         layer.explaining = False
-    (pulled,) = torch.autograd.grad(result, state, adjoint)
+    (pulled,) = torch.autograd.grad(result, state, adjoint, materialize_grads=True)
     return pulled, (pulled * state.detach()).sum(dim=1)
 
 

@@ -11,6 +11,7 @@ from kgreason.ops.paths.layout import (
     BY_COUNT,
     BY_DEGREE,
     BY_SCORE,
+    DEAD_END,
     EPSILON,
     OFFSET,
     PRIOR,
@@ -72,7 +73,9 @@ def spread(edges: Edges, weights: Weights, scratch: Scratch, batch: Batch, query
             entity, mixed = s.entity[node], product(s.received, node, weights.mix, hop * channels)
             score = total(where_positive(mixed, mixed) * readout) * inverse_norm(mixed, channels)
             s.score[entity] += score
-            s.priority[node - first] = _ordered(score, entity)
+            _profile(edges, weights, s, batch, query, entity)
+            is_dead_end = s.log_degree[entity] < 1  # log(1 + 1) < 1 < log(1 + 2)
+            s.priority[node - first] = _ordered(score - np.float32(DEAD_END * is_dead_end), entity)
         if hop + 1 < hops:
             _keep_best(weights, s, hop, min(batch.keep, nodes - first))
 

@@ -12,6 +12,10 @@ _Table = TypeVar("_Table")
 EPSILON = 0.1
 """Added to a state's mean square, so that a faint message stays faint."""
 
+DEAD_END = 1000
+"""An entity with one fact leads only back, so it waits for the frontier with this many points less.
+Else a mass of unique attributes would crowd out every path, and nothing could be learned."""
+
 # The rows of `query_vectors`, and the columns of `gate_terms` and of `query_terms`.
 START, READOUT, PRIOR = range(3)
 BIAS, BY_SCORE, BY_DEGREE = range(3)

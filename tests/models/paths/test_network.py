@@ -222,3 +222,13 @@ def test_a_struck_rule_loses_its_points_and_its_proofs():
 def test_an_id_that_the_graph_lacks_is_an_error():
     with pytest.raises(IndexError):
         random_model(0).predict(torch.tensor([14]), torch.tensor([0]))
+
+
+@pytest.mark.parametrize("layer", [PathConv, TensorForm])
+def test_unique_attributes_do_not_crowd_the_frontier(layer):
+    facts = [("a", "r", "b"), ("b", "r", "c"), *(("a", "tag", f"t{i}") for i in range(40))]
+    graph = KnowledgeGraph.from_triples(facts)
+    ids = graph.entity_ids()
+    for seed in range(8):
+        model = random_model(seed, layer, graph, frontier=2, hops=2)
+        assert model.predict(torch.tensor([ids["a"]]), torch.tensor([0]))[0, ids["c"]].isfinite()
