@@ -16,11 +16,12 @@ from kgreason.training import train
 # The weights to hold at 0, by the ends of their names, and the settings to change.
 PARTS = {
     "nothing": ((), {}),
-    "the gates": (("gate_terms", "gate_profile"), {}),
+    "the gates": (("gate_terms", "gate_shared", "gate_own"), {}),
     "the profiles": (("network.profile",), {}),
     "the prior": (("by_profile.shared", "by_profile.own", "by_count.shared", "by_count.own"), {}),
     "weights that depend on the query": (("by_query", "if_asked"), {}),
-    "weights that relations share": (("start.shared", "readout.shared", "layer.shared"), {}),
+    "weights that relations share": (("start.shared", "ranker.shared", "layer.shared"), {}),
+    "a readout for each hop": (("by_hop.shared", "by_hop.own"), {}),
     "weight decay": ((), {"weight_decay": 0}),
     "dropout": ((), {"dropout": 0}),
 }

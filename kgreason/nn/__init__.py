@@ -4,7 +4,7 @@ from kgreason.nn.contextual import ContextualConv
 from kgreason.nn.dcr import DCRConv
 from kgreason.nn.gated import GatedConv
 from kgreason.nn.nbf import NBFConv
-from kgreason.nn.path_conv import PathConv
+from kgreason.nn.path_conv import PathConv, Senders
 from kgreason.nn.relational import RelationalConv
 from kgreason.nn.rule_conv import Hop, RuleConv
 from kgreason.nn.rule_linear import RuleLinear
@@ -21,5 +21,6 @@ __all__ = [
     "RelationalConv",
     "RuleConv",
     "RuleLinear",
+    "Senders",
     "TNormName",
 ]

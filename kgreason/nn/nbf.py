@@ -6,7 +6,7 @@ from torch_geometric.nn import MultiAggregation
 from torch_geometric.nn.inits import reset
 from torch_geometric.utils import degree
 
-from kgreason.nn.path_conv import PathConv
+from kgreason.nn.path_conv import PathConv, Senders
 
 _AGGREGATORS, _SCALERS = ["mean", "max", "min", "std"], 3
 
@@ -31,8 +31,8 @@ class NBFConv(PathConv):
         reset(self.linear)
         reset(self.norm)
 
-    def gate(self, score: Tensor, profile: Tensor, log_degree: Tensor, hop: int) -> Tensor:
-        return torch.ones_like(score)[:, None]
+    def gate(self, senders: Senders, hop: int) -> Tensor:
+        return torch.ones_like(senders.priority)[:, None]
 
     def aggregate(self, inputs: Tensor, index: Tensor, dim_size: int) -> Tensor:
         features = self.aggr_module(inputs, index, dim_size=dim_size, dim=0)

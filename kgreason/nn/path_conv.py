@@ -1,6 +1,6 @@
 """One hop of message passing from a query's entity."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,6 +13,24 @@ from kgreason.ops.paths.layout import EPSILON
 # The numbers by which a query's relation varies the weights of all others.
 _RANK = 16
 _INPUTS = {"x", "x_j", "weight", "edge_type", "hop"} | MessagePassing.special_args
+
+
+class Senders(NamedTuple):
+    """The `n` entities of a frontier, as a gate sees them.
+
+    Attributes:
+        state: `[n, channels]`.
+        profile: `[n, channels]`, learned from how many facts the entity has of each relation.
+        priority: `[n]`, the figure by which it was kept.
+        log_degree: `[n]`, log(1 + its facts).
+        rel: `[n]`, the relation of its query.
+    """
+
+    state: Tensor
+    profile: Tensor
+    priority: Tensor
+    log_degree: Tensor
+    rel: Tensor
 
 
 class PathConv(MessagePassing):
@@ -57,7 +75,8 @@ class PathConv(MessagePassing):
         self.by_query = Parameter(torch.empty(_RANK, hops, num_relations + 1, channels))
         self.if_asked = Parameter(torch.empty(2, hops, channels))
         self.mix = Parameter(torch.empty(hops, channels, channels))
-        self.gate_profile = Parameter(torch.empty(hops, channels))
+        self.gate_shared = Parameter(torch.empty(hops, 2, channels))
+        self.gate_own = Parameter(torch.empty(num_relations, hops, 2, channels))
         self.gate_terms = Parameter(torch.empty(hops, 3))
         PathConv.reset_parameters(self)
 
@@ -71,7 +90,8 @@ class PathConv(MessagePassing):
         self.by_query.normal_(0, 0.03)
         self.if_asked.normal_(0, 0.5)
         self.mix.normal_(0, (0.32 / self.channels) ** 0.5).diagonal(dim1=1, dim2=2).add_(0.7)
-        self.gate_profile.zero_()
+        self.gate_shared.zero_()
+        self.gate_own.zero_()
         self.gate_terms.copy_(self.gate_terms.new_tensor([1, 0.2, -0.5]))
 
     @property
@@ -96,16 +116,12 @@ class PathConv(MessagePassing):
             shape
         )
 
-    def gate(self, score: Tensor, profile: Tensor, log_degree: Tensor, hop: int) -> Tensor:
-        """How much of its state each of `n` frontier entities sends: `[n, 1]` or `[n, channels]`.
-
-        Args:
-            score: `[n]`, what the entity earned as an answer in the hop before.
-            profile: `[n, channels]`, learned from how many facts it has of each relation.
-            log_degree: `[n]`, log(1 + its facts).
-        """
-        bias, by_score, by_degree = self.gate_terms[hop]
-        logit = bias + by_score * score + by_degree * log_degree + profile @ self.gate_profile[hop]
+    def gate(self, senders: Senders, hop: int) -> Tensor:
+        """How much of its state each of the `n` senders sends: `[n, 1]` or `[n, channels]`."""
+        bias, by_priority, by_degree = self.gate_terms[hop]
+        vectors = (self.gate_shared[hop] + self.gate_own[:, hop]).index_select(0, senders.rel)
+        own = (vectors[:, 0] * senders.state + vectors[:, 1] * senders.profile).sum(dim=1)
+        logit = bias + by_priority * senders.priority + by_degree * senders.log_degree + own
         return logit.sigmoid()[:, None]
 
     def forward(

@@ -58,7 +58,7 @@ class PathModel(LinkPredictor):
     section = "paths"
     takes = ("teacher",)
     hosts = PathConv
-    layer_class = PathConv
+    layer_class: type[PathConv] = PathConv
 
     options: PathOptions
     teacher: Teacher | None

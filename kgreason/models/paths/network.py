@@ -9,8 +9,8 @@ from torch.nn.functional import dropout, embedding_bag
 
 from kgreason.data import Queries
 from kgreason.models.paths.neighbors import Neighbors
-from kgreason.nn import PathConv
-from kgreason.ops import find, group_rows, offsets, segment_sum
+from kgreason.nn import PathConv, Senders
+from kgreason.ops import find, group_rows, offsets, segment_sum, take
 from kgreason.ops.paths.layout import DEAD_END, Weights
 from kgreason.ops.selection import best_in_groups
 
@@ -42,7 +42,7 @@ class Hop(NamedTuple):
 
 
 class Spread(NamedTuple):
-    """All hops of the queries of `head` `[batch]`, whose `readout` is `[batch, channels]`.
+    """All hops from `head` `[batch]`, with `readout` `[batch, hops, channels]`.
 
     Attributes:
         key, score, prior: `[answers]`, by ascending key. The prior is part of the score.
@@ -84,7 +84,10 @@ class PathNetwork(torch.nn.Module):
         relations, channels = layer.num_relations, layer.channels
         self.layer, self.dropout = layer, dropout
         self.start = _ByRelation(relations, torch.randn(channels), 0.3)
-        self.readout = _ByRelation(relations, torch.randn(channels) * (8 / channels) ** 0.5, 0.1)
+        # What is like an answer is worth keeping, so one vector both ranks and reads scores.
+        # Each hop corrects it for the scores, since a step on the way need not be an answer.
+        self.ranker = _ByRelation(relations, torch.randn(channels) * (8 / channels) ** 0.5, 0.1)
+        self.by_hop = _ByRelation(relations, torch.zeros(layer.hops * channels), 0)
         self.by_profile = _ByRelation(relations, torch.zeros(channels), 0.02)
         # For how often the entity answers this relation, whether it ever does, and being reached.
         self.by_count = _ByRelation(relations, torch.tensor([0.5, 0, 3]), 0)
@@ -95,18 +98,21 @@ class PathNetwork(torch.nn.Module):
         """Whether the compiled loops can run it."""
         return self.profile.is_cpu and self.profile.dtype == torch.float and self.layer.is_stock
 
+    def readout(self, rel: Tensor) -> Tensor:
+        """`[batch, hops, channels]`: what turns a state into points, for `rel` `[batch]`."""
+        return self.ranker(rel)[:, None] + self.by_hop(rel).unflatten(1, (self.layer.hops, -1))
+
     def tables(self, rel: Tensor) -> Weights[Tensor]:
         """The weights that the compiled loops need for the queries `rel` `[batch]`."""
-        layer, vectors = (
-            self.layer,
-            (self.start(rel), self.readout(rel), _PRIOR_PACE * self.by_profile(rel)),
-        )
+        layer = self.layer
+        vectors = self.start(rel), self.ranker(rel), _PRIOR_PACE * self.by_profile(rel)
+        gates = layer.gate_shared + layer.gate_own.index_select(0, rel)
         return Weights(
             relation=self._relation_weights(rel),
             query_vectors=torch.stack(vectors, dim=1),
             mix=layer.mix,
             profile=self.profile,
-            gate_profile=layer.gate_profile,
+            hop_vectors=torch.cat([gates, self.readout(rel)[:, :, None]], dim=2),
             gate_terms=layer.gate_terms,
             query_terms=self.by_count(rel),
         )
@@ -132,17 +138,19 @@ class PathNetwork(torch.nn.Module):
         weights, readout = self._relation_weights(rel).flatten(0, 2), self.readout(rel)
         frontier = torch.arange(len(head), device=head.device)
         key, state, hops, scores = frontier * size + head, self.start(rel), [], []
-        score = state.new_zeros(len(head))
+        ranker, priority = self.ranker(rel), state.new_zeros(len(head))
         for hop in range(layer.hops):
             if hop and frontiers is None:
                 is_dead_end = graph.index.span(key % size, hide=hide[key // size]).size < 2
-                priority = score.detach() - DEAD_END * is_dead_end
-                frontier = best_in_groups(priority, key // size, keep)
+                frontier = best_in_groups(
+                    priority.detach() - DEAD_END * is_dead_end, key // size, keep
+                )
             elif hop and frontiers is not None:
                 frontier = find(key, frontiers[hop - 1])
             query, entity = key[frontier] // size, key[frontier] % size
             profile, counts = self.profiles(graph, queries, query, entity)
-            gate = layer.gate(score.index_select(0, frontier), profile, counts[:, 0].log1p(), hop)
+            sent, why = take(frontier, state, priority)
+            gate = layer.gate(Senders(sent, profile, why, counts[:, 0].log1p(), rel[query]), hop)
 
             sender, via, target = graph.messages(entity, hide[query], fanout, head[query])
             reached = query[sender] * size + target
@@ -155,9 +163,10 @@ class PathNetwork(torch.nn.Module):
             key, receiver = reached[order].unique_consecutive(return_inverse=True)
 
             row = (query[sender] * layer.hops + hop) * (layer.num_relations + 1) + via
-            sent, weight = state.index_select(0, frontier), weights.index_select(0, row)
+            weight = weights.index_select(0, row)
             state = layer(sent * gate, torch.stack([sender, receiver]), via, weight, hop, len(key))
-            scores.append(score := (state * readout.index_select(0, key // size)).sum(dim=1))
+            priority = (state * ranker.index_select(0, key // size)).sum(dim=1)
+            scores.append((state * readout[:, hop].index_select(0, key // size)).sum(dim=1))
             hops.append(
                 Hop(frontier, entity, sent, gate, sender, via, receiver, weight, key, state)
             )

@@ -12,9 +12,15 @@ from kgreason.models.paths.examples import can_have_a_path
 MAX_HOPS = 8
 
 _EPOCHS, _FEWEST_HOPS = 10, 3
-_MESSAGES_OF_A_HOP, _NARROWEST_FRONTIER = 6000, 100
+# A frontier sends about this many messages, within bounds that follow the number of entities.
+_MESSAGES_OF_A_HOP, _DENSE_FRONTIER, _NARROWEST_FRONTIER, _ENTITIES_FOR_A_SENDER = (
+    6000,
+    200,
+    140,
+    32,
+)
 # All entities share the weights, so training grows more slowly than the facts do.
-_GROWTH, _FEWEST_QUERIES, _MOST_QUERIES = 0.6, 20_000, 600_000
+_GROWTH, _FEWEST_QUERIES, _MOST_QUERIES = 0.6, 20_000, 500_000
 # A graph of this many facts trains for this many queries.
 _TYPICAL_FACTS, _TYPICAL_QUERIES = 5_000, 70_000
 # Up to this many facts, entities would be learned by heart from their profiles. So the weights
@@ -67,7 +73,8 @@ def plan(graph: KnowledgeGraph, seconds: float | None = None) -> dict[str, Any]:
     sent = math.sqrt(mean * float(degree.square().sum() / degree.sum()))
     distance = math.log(entities) / math.log(max(mean, 2))
     hops = min(max(math.ceil(distance) + 1, _FEWEST_HOPS), MAX_HOPS)
-    frontier = max(min(_MESSAGES_OF_A_HOP / sent, entities / 16), _NARROWEST_FRONTIER)
+    widest = max(entities / _ENTITIES_FOR_A_SENDER, _NARROWEST_FRONTIER)
+    frontier = min(max(_MESSAGES_OF_A_HOP / sent, _DENSE_FRONTIER), widest)
     size = edges.size(1) / _TYPICAL_FACTS
     queries = min(max(_TYPICAL_QUERIES * size**_GROWTH, _FEWEST_QUERIES), _MOST_QUERIES)
     smallness, scale = min(_SMALL_GRAPH / edges.size(1), 1), 1.0

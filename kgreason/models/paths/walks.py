@@ -54,7 +54,7 @@ def strongest_paths(
         rows = (node >= 0).nonzero()[:, 0]
         nothing = rows.new_full((len(rows), len(spread.hops) + 1), -1)
         start = torch.cat([entity[rows, None], nothing[:, 1:]], dim=1)
-        readout = spread.readout[query[rows]]
+        readout = spread.readout[query[rows], number]
         points = (readout * hop.state[node[rows]]).sum(dim=1)
         found.append(Paths(rows, start, nothing, node[rows], readout, points))
         paths = _merged(Paths(*map(torch.cat, zip(*found, strict=True))))

@@ -4,15 +4,25 @@ from typing import Any
 
 import numpy as np
 
-from kgreason.ops.paths.forward import earned, inlined, inverse_norm, is_altered, loop, run_weight
+from kgreason.ops.paths.forward import (
+    inlined,
+    inverse_norm,
+    is_altered,
+    loop,
+    priority_of,
+    run_weight,
+)
 from kgreason.ops.paths.layout import (
     BIAS,
     BY_ANY,
     BY_COUNT,
     BY_DEGREE,
-    BY_SCORE,
+    BY_PRIORITY,
+    OF_PROFILE,
+    OF_STATE,
     OFFSET,
     PRIOR,
+    PRIORITY,
     READOUT,
     START,
     Batch,
@@ -95,7 +105,7 @@ def propagate_back(
     """Adds what `s.slope` makes of every weight to `gradient`. `unmix` is `mix` transposed."""
     hops, kinds = len(s.first_node) - 1, len(weights.profile)
     channels = len(weights.mix) // hops
-    readout, of_readout = load(weights.query_vectors, 3 * query + READOUT), zeros(s.state)
+    ranker = load(weights.query_vectors, 3 * query + PRIORITY)
     for entity in s.reached[:reached]:
         slope = s.slope[entity]
         if slope != 0:
@@ -107,6 +117,7 @@ def propagate_back(
 
     for hop in range(hops - 1, -1, -1):
         step = query * hops + hop
+        readout, of_readout = load(weights.hop_vectors, 3 * step + READOUT), zeros(s.state)
         for node in range(s.first_node[hop], s.first_node[hop + 1]):
             entity, sender = s.entity[node], s.sender_of[node]
             slope = s.slope[entity]
@@ -126,6 +137,7 @@ def propagate_back(
             store(s.spare, 0, of_mixed)
             # What a node received is not needed again, so its gradient takes the place.
             store(s.received, node, product(s.spare, 0, unmix, hop * channels))
+        _add(gradient.hop_vectors, 3 * step + READOUT, of_readout)
 
         for sender in range(s.first_sender[hop], s.first_sender[hop + 1]):
             state, gate = load(s.state, sender), s.gate[sender]
@@ -144,19 +156,20 @@ def propagate_back(
             entity = s.entity[s.sender[sender]]
             of_logit = total(of_sent * sent) * (np.float32(1) - gate)
             gradient.gate_terms[hop, BIAS] += of_logit
-            gradient.gate_terms[hop, BY_SCORE] += of_logit * earned(s, readout, hop, sender)
+            gradient.gate_terms[hop, BY_PRIORITY] += of_logit * priority_of(s, ranker, hop, sender)
             gradient.gate_terms[hop, BY_DEGREE] += of_logit * s.log_degree[entity]
-            _add(gradient.gate_profile, hop, load(s.profile, entity) * of_logit)
-            of_profile = load(weights.gate_profile, hop) * of_logit
+            _add(gradient.hop_vectors, 3 * step + OF_STATE, state * of_logit)
+            _add(gradient.hop_vectors, 3 * step + OF_PROFILE, load(s.profile, entity) * of_logit)
+            of_profile = load(weights.hop_vectors, 3 * step + OF_PROFILE) * of_logit
             _back_to_profile(edges, gradient, s, batch, query, entity, of_profile)
+            of_state = of_sent * gate + load(weights.hop_vectors, 3 * step + OF_STATE) * of_logit
             if hop == 0:
-                _add(gradient.query_vectors, 3 * query + START, of_sent * gate)
+                _add(gradient.query_vectors, 3 * query + START, of_state)
             else:
-                of_score = of_logit * weights.gate_terms[hop, BY_SCORE]
-                of_readout += state * of_score
-                store(s.state_gradient, sender, of_sent * gate + readout * of_score)
+                of_priority = of_logit * weights.gate_terms[hop, BY_PRIORITY]
+                _add(gradient.query_vectors, 3 * query + PRIORITY, state * of_priority)
+                store(s.state_gradient, sender, of_state + ranker * of_priority)
                 s.sender_of[s.sender[sender]] = sender
-    _add(gradient.query_vectors, 3 * query + READOUT, of_readout)
 
 
 @inlined

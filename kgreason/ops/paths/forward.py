@@ -10,11 +10,14 @@ from kgreason.ops.paths.layout import (
     BY_ANY,
     BY_COUNT,
     BY_DEGREE,
-    BY_SCORE,
+    BY_PRIORITY,
     DEAD_END,
     EPSILON,
+    OF_PROFILE,
+    OF_STATE,
     OFFSET,
     PRIOR,
+    PRIORITY,
     READOUT,
     START,
     Batch,
@@ -40,7 +43,7 @@ def spread(edges: Edges, weights: Weights, scratch: Scratch, batch: Batch, query
     s.reached[0], s.node_of[head], s.entity[1], s.sender[0], s.score[head] = head, 1, head, 1, 0
     store(s.state, 0, load(weights.query_vectors, 3 * query + START))
     s.first_node[0], s.first_sender[1], reached = 2, 1, 1
-    readout = load(weights.query_vectors, 3 * query + READOUT)
+    ranker = load(weights.query_vectors, 3 * query + PRIORITY)
 
     for hop in range(hops):
         step = query * hops + hop
@@ -58,10 +61,12 @@ def spread(edges: Edges, weights: Weights, scratch: Scratch, batch: Batch, query
         s.first_node[hop + 1] = nodes
         for node in range(first, nodes):
             store(s.received, node, zeros(s.received))
+            _profile(edges, weights, s, batch, query, s.entity[node])
 
         for sender in senders:
-            _profile(edges, weights, s, batch, query, s.entity[s.sender[sender]])
-            s.gate[sender] = _gate(weights, s, hop, sender, earned(s, readout, hop, sender))
+            s.gate[sender] = _gate(
+                weights, s, hop, step, sender, priority_of(s, ranker, hop, sender)
+            )
             sent = load(s.state, sender) * s.gate[sender]
             for message in range(s.first_message[sender], s.first_message[sender + 1]):
                 node, weight = s.receiver[message], step * kinds + s.rel[message]
@@ -69,13 +74,14 @@ def spread(edges: Edges, weights: Weights, scratch: Scratch, batch: Batch, query
                     s.received, node, load(s.received, node) + sent * load(weights.relation, weight)
                 )
 
+        readout = load(weights.hop_vectors, 3 * step + READOUT)
         for node in range(first, nodes):
             entity, mixed = s.entity[node], product(s.received, node, weights.mix, hop * channels)
-            score = total(where_positive(mixed, mixed) * readout) * inverse_norm(mixed, channels)
-            s.score[entity] += score
-            _profile(edges, weights, s, batch, query, entity)
+            active, scale = where_positive(mixed, mixed), inverse_norm(mixed, channels)
+            s.score[entity] += total(active * readout) * scale
             is_dead_end = s.log_degree[entity] < 1  # log(1 + 1) < 1 < log(1 + 2)
-            s.priority[node - first] = _ordered(score - np.float32(DEAD_END * is_dead_end), entity)
+            priority = total(active * ranker) * scale - np.float32(DEAD_END * is_dead_end)
+            s.priority[node - first] = _ordered(priority, entity)
         if hop + 1 < hops:
             _keep_best(weights, s, hop, min(batch.keep, nodes - first))
 
@@ -105,9 +111,9 @@ def inverse_norm(mixed: Any, channels: int) -> float:
 
 
 @inlined
-def earned(scratch: Scratch, readout: Any, hop: int, sender: int) -> np.float32:
-    """The score of `sender` in the hop before."""
-    return total(load(scratch.state, sender) * readout) if hop else np.float32(0)
+def priority_of(scratch: Scratch, ranker: Any, hop: int, sender: int) -> np.float32:
+    """What put `sender` in the frontier."""
+    return total(load(scratch.state, sender) * ranker) if hop else np.float32(0)
 
 
 @inlined
@@ -160,10 +166,15 @@ def _profile(
 
 
 @inlined
-def _gate(weights: Weights, s: Scratch, hop: int, sender: int, score: np.float32) -> np.float32:
+def _gate(
+    weights: Weights, s: Scratch, hop: int, step: int, sender: int, priority: np.float32
+) -> np.float32:
     entity, terms = s.entity[s.sender[sender]], weights.gate_terms[hop]
-    logit = terms[BIAS] + terms[BY_SCORE] * score + terms[BY_DEGREE] * s.log_degree[entity]
-    logit += total(load(s.profile, entity) * load(weights.gate_profile, hop))
+    logit = terms[BIAS] + terms[BY_PRIORITY] * priority + terms[BY_DEGREE] * s.log_degree[entity]
+    of_state = load(s.state, sender) * load(weights.hop_vectors, 3 * step + OF_STATE)
+    logit += total(
+        of_state + load(s.profile, entity) * load(weights.hop_vectors, 3 * step + OF_PROFILE)
+    )
     return _ONE / (_ONE + np.exp(-logit))
 
 
@@ -235,7 +246,6 @@ def _add_priors(
     back, terms = (batch.rel[query] + relations // 2) % relations, weights.query_terms[query]
     prior = load(weights.query_vectors, 3 * query + PRIOR)
     for entity in s.reached[:reached]:
-        _profile(edges, weights, s, batch, query, entity)
         run, size = edges.first_run[entity], edges.first_run[entity + 1] - edges.first_run[entity]
         answered = np.float32(0)
         if edges.roles[entity] >> np.uint64(back & 63) & np.uint64(1):

@@ -18,7 +18,7 @@ from kgreason.ops.threads import in_threads
 # A batch is always cut alike, so that its gradient is the same on any number of threads.
 _TASKS = 8
 # The weights that all queries share. Each task sums its own gradient of them.
-_SHARED = "mix", "profile", "gate_profile", "gate_terms"
+_SHARED = "mix", "profile", "gate_terms"
 _numbers = itertools.count(1)
 
 

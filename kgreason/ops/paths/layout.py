@@ -16,9 +16,10 @@ DEAD_END = 1000
 """An entity with one fact leads only back, so it waits for the frontier with this many points less.
 Else a mass of unique attributes would crowd out every path, and nothing could be learned."""
 
-# The rows of `query_vectors`, and the columns of `gate_terms` and of `query_terms`.
-START, READOUT, PRIOR = range(3)
-BIAS, BY_SCORE, BY_DEGREE = range(3)
+# The rows of `query_vectors` and `hop_vectors`, and the columns of `gate_terms` and `query_terms`.
+START, PRIORITY, PRIOR = range(3)
+OF_STATE, OF_PROFILE, READOUT = range(3)
+BIAS, BY_PRIORITY, BY_DEGREE = range(3)
 BY_COUNT, BY_ANY, OFFSET = range(3)
 
 
@@ -50,7 +51,7 @@ class Weights(NamedTuple, Generic[_Table]):
     Attributes:
         relation: `[batch, hops, 2R + 1, channels]`; the last relation is the step that stays.
         query_vectors, query_terms: `[batch, 3, channels]` and `[batch, 3]`.
-        gate_profile, gate_terms: `[hops, channels]` and `[hops, 3]`.
+        hop_vectors, gate_terms: `[batch, hops, 3, channels]` and `[hops, 3]`.
         mix: `[hops, channels, channels]`.
         profile: `[2R + 1, channels]`; the last row is the bias.
     """
@@ -59,7 +60,7 @@ class Weights(NamedTuple, Generic[_Table]):
     query_vectors: _Table
     mix: _Table
     profile: _Table
-    gate_profile: _Table
+    hop_vectors: _Table
     gate_terms: _Table
     query_terms: _Table
 

@@ -28,8 +28,8 @@ class Rolled(PathConv):
     def message(self, x_j, weight, edge_type):
         return x_j.roll(1, 1) * weight + x_j * (edge_type % 2)[:, None]
 
-    def gate(self, score, profile, log_degree, hop):
-        return (profile + score[:, None]).sigmoid()
+    def gate(self, senders, hop):
+        return (senders.profile + senders.priority[:, None]).sigmoid()
 
 
 class Squashed(PathConv):
@@ -164,7 +164,7 @@ def test_a_rule_has_the_points_of_its_walks():
     by_body = {tuple(x.relation for x in p.rule.body): p for p in model.explain(*query, top=9)[0]}
     assert by_body.keys() == {("r", "s"), ("s",)}
     assert by_body["r", "s"].score == pytest.approx(
-        (state @ model.network.readout(query.rel)[0]).item(), abs=1e-5
+        (state @ model.network.readout(query.rel)[0, 1]).item(), abs=1e-5
     )
 
 
