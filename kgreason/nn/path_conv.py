@@ -10,8 +10,9 @@ from torch_geometric.nn import Aggregation, MessagePassing, SumAggregation
 from kgreason.nn.arguments import check_arguments
 from kgreason.ops.paths.layout import EPSILON
 
-# The numbers by which a query's relation varies the weights of all others.
-_RANK = 16
+# The numbers by which a query's relation varies the weights of all others: fewer if there are
+# many relations, so that their product stays within the second figure.
+_RANK, _MOST_FACTORS = 16, 8192
 _INPUTS = {"x", "x_j", "weight", "edge_type", "hop"} | MessagePassing.special_args
 
 
@@ -69,10 +70,11 @@ class PathConv(MessagePassing):
             check_arguments(self, _INPUTS)
         self.num_relations, self.channels, self.hops = num_relations, channels, hops
         self.explaining = False
+        rank = min(max(_MOST_FACTORS // max(num_relations, 1), 1), _RANK)
         self.shared = Parameter(torch.empty(hops, 1, channels))
         self.relation = Parameter(torch.empty(hops, num_relations + 1, channels))
-        self.query = Parameter(torch.empty(num_relations, _RANK))
-        self.by_query = Parameter(torch.empty(_RANK, hops, num_relations + 1, channels))
+        self.query = Parameter(torch.empty(num_relations, rank))
+        self.by_query = Parameter(torch.empty(rank, hops, num_relations + 1, channels))
         self.if_asked = Parameter(torch.empty(2, hops, channels))
         self.mix = Parameter(torch.empty(hops, channels, channels))
         self.gate_shared = Parameter(torch.empty(hops, 2, channels))

@@ -8,6 +8,8 @@ import kgreason
 from kgreason.logic import check_proof
 from kgreason.models.paths.options import plan
 from kgreason.nn import PathConv
+from kgreason.training.checkpoints import Checkpoint
+from kgreason.viz import write_report
 
 BRIEF = {"epochs": 2, "epoch_size": 2048, "hops": 2}
 
@@ -120,3 +122,30 @@ def test_more_time_buys_a_wider_network_and_a_sparse_graph_is_searched_deeper(fa
     assert usual["frontier"] < long["frontier"]
     ring = kgreason.KnowledgeGraph.from_triples((str(i), "r", str((i + 1) % 99)) for i in range(99))
     assert plan(ring)["hops"] > usual["hops"]
+
+
+def test_a_resumed_fit_ends_with_the_weights_of_an_unbroken_one(default, family, tmp_path):
+    with pytest.MonkeyPatch.context() as patch:
+        save = Checkpoint.save
+
+        def save_and_stop(checkpoint):
+            save(checkpoint)
+            raise KeyboardInterrupt
+
+        patch.setattr(Checkpoint, "save", save_and_stop)
+        with pytest.raises(KeyboardInterrupt):
+            kgreason.fit(family, options=BRIEF, out=tmp_path)
+    resumed = kgreason.fit(family, options=BRIEF, out=tmp_path, resume=True)
+    assert_close(resumed.model.state_dict(), default.model.state_dict(), rtol=0, atol=0)
+
+
+def test_it_suggests_audits_and_reports_with_valid_proofs(default, tmp_path):
+    facts = set(default.evidence.named(default.evidence.triples))
+    suggested, suspects = default.suggest(top=5), default.audit(top=5)
+    assert len(suggested) == len(suspects) == 5
+    for finding in (*suggested, *suspects):
+        assert (finding.fact in facts) == (finding in suspects)
+        for proof in finding.proofs:
+            check_proof(proof, facts - {finding.fact})
+    write_report(default, tmp_path / "report.html")
+    assert suggested[0].fact[0] in (tmp_path / "report.html").read_text()

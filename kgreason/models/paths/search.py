@@ -22,6 +22,8 @@ from kgreason.ops.paths.layout import Goals
 _COPIES_OF_A_MESSAGE = 8
 _BYTES_OF_A_LISTED_MESSAGE = 128
 _MOST_QUERIES, _MOST_TRACED = 128, 256
+# In bytes. The allocator maps a larger tensor anew each time, and the page faults take over.
+_LARGEST_TABLE = 2**24
 
 
 class Trace(NamedTuple):
@@ -53,9 +55,11 @@ class Search(torch.nn.Module):
 
     def queries_at_once(self, network: PathNetwork, most: int) -> int:
         """How many queries fit in the memory budget."""
-        rows = 2 * network.layer.num_relations  # The weights, and their gradient.
-        rows += 0 if network.is_fused else _COPIES_OF_A_MESSAGE * self.fused.messages
-        return memory.at_once(self.options.hops * rows * 4 * self.options.channels, most)
+        row = self.options.hops * self.options.channels * 4
+        table = row * network.layer.num_relations
+        if network.is_fused:
+            return memory.at_once(2 * table, min(most, max(_LARGEST_TABLE // table, 2)))
+        return memory.at_once(2 * table + row * _COPIES_OF_A_MESSAGE * self.fused.messages, most)
 
     def loss(self, network: PathNetwork, batch: Queries, targets: Tensor, shares: Tensor) -> Tensor:
         """The summed cross-entropy over all new answers, where one that no path reaches scores 0.
