@@ -58,7 +58,7 @@ class Case:
 
     def fit(self, facts: list[NamedTriple], model: str, note: str = "") -> kgreason.Reasoner:
         folder = self.args.keep / f"{self.title}-{model}{note}"
-        if not folder.exists():
+        if not folder.exists():  # Delete the folder to fit again.
             graph = KnowledgeGraph.from_triples(facts)
             kgreason.fit(graph, model=model, seed=self.seed, progress=False).save(folder)
         return kgreason.load(folder)

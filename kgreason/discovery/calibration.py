@@ -15,8 +15,8 @@ from torch import Tensor
 
 from kgreason.data import KnowledgeGraph, validation_sample
 from kgreason.discovery.features import PRIOR_WEIGHTS, Assessor
-from kgreason.discovery.gaps import estimate_gaps, review_shift
-from kgreason.discovery.regression import Examples, cross_fit, regress
+from kgreason.discovery.gaps import WIDEST_GAP, estimate_gaps, review_shift, upper_curve, with_doubt
+from kgreason.discovery.regression import Examples, cross_fit
 from kgreason.discovery.sample import SAMPLE, AbsentSample
 from kgreason.models import LinkPredictor
 from kgreason.ops import segment_sum
@@ -27,16 +27,7 @@ _SPREAD, _OWN_SPREAD = 0.4, 0.5
 _MOST_INTERCEPTS = 128
 # From these log-odds of an absent triple upwards, the curve is fitted once more.
 _KNEE = -4.0
-_SCALES = (0.03, 0.1, 0.2, 0.35, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.12, 1.25, 1.4, 1.6, 2.0)
-# The odds that the surest conclusion is false are this share of those of a typical true fact.
-_EXCEPTIONS, _FEWEST_EXCEPTIONS, _MOST_EXCEPTIONS = 0.07, 0.001, 0.025
-# This much of a gap that exceptions can explain is still taken for a gap.
-_BENEFIT_OF_DOUBT = 0.02
-# A gap is believed if this share of the validation facts would have such log-odds when absent,
-# and if the likelihood gains this much for each missing fact to a known one.
-_FEWEST_LEVEL, _LEVEL, _WANTED_GAIN = 0.02, 2.0, 20
-_WIDEST_GAP = 0.95
-_FEWEST_FALSE = 20
+_FEWEST_FALSE, _LEAST_MARGIN = 20, 0.3
 
 
 class Calibration(Options):
@@ -52,7 +43,8 @@ class Calibration(Options):
         unforeseen: by relation, the share of its validation facts that look no better than a
             wrong fact. Where that is common, a fact is not doubted for lack of support.
         false_facts: how many known false facts it learned from.
-        threshold: the probability that best tells those from true facts, if there were enough.
+        threshold: the cut that best tells those from true facts, on the log-odds less the log of
+            `Assessed.slips`. None if there were too few.
     """
 
     weights: list[float] = Field(min_length=len(PRIOR_WEIGHTS), max_length=len(PRIOR_WEIGHTS))
@@ -89,7 +81,7 @@ class Calibration(Options):
         facts = assessor.roles.facts[: graph.num_relations]
         pairs = assessor.roles.players.view(2, -1).prod(dim=0)
         fitted = cls.of(examples, slips, facts, room=int((pairs - facts).sum()))
-        return fitted.reviewed(examples, verdict, facts) if verdict.any() else fitted
+        return fitted.reviewed(examples, slips, facts, verdict) if verdict.any() else fitted
 
     @classmethod
     def of(cls, examples: Examples, slips: Tensor, facts: Tensor, room: int) -> Self:
@@ -116,22 +108,15 @@ class Calibration(Options):
         weights, odds = cross_fit(examples._replace(features=design), gaps[relation], mean, spread)
 
         knees = _KNEE - gaps.log()
-        lift, steepening, gaps, gain = _upper_curve(examples, odds, knees, gaps)
+        lift, steepening, gaps, gain = upper_curve(examples, odds, knees, gaps)
         odds = (odds + lift + steepening * (odds - knees[relation]).relu())[is_known]
-        relation, gap = relation[is_known], float(gaps.max())
-        exceptions = min(_EXCEPTIONS * float((-odds.median()).exp()), _MOST_EXCEPTIONS)
-        exceptions += _FEWEST_EXCEPTIONS
-        # A curve that never levels off fits weak evidence as well as it fits a wide gap.
-        is_level = (odds + math.log(gap) > _LEVEL).double().mean() >= _FEWEST_LEVEL
-        # With no evidence at all the curve is level throughout, as if every triple were true.
-        has_room = 2 * (facts * gaps / (1 - gaps)).sum() < room
-        if not (is_level and has_room and gain >= _WANTED_GAIN * gap / (1 - gap)):
-            exceptions = max(exceptions, gap)
+        gaps, exceptions = with_doubt(gaps, odds, gain, facts, room)
+        relation = relation[is_known]
         is_weak = (odds + (-gaps[relation]).log1p() < slips[is_known].log()).double()
-        weak, count = (segment_sum(x, relation, len(facts)) for x in (is_weak, is_weak**0))
-        gaps = (gaps - exceptions).maximum(_BENEFIT_OF_DOUBT * gaps)
-        # A few facts cannot show that nothing is missing, so half a fact always is.
-        gaps = gaps.clamp(min=0.5 / float(facts.sum()))
+        weak, count = (
+            segment_sum(is_weak, relation, len(facts)),
+            relation.bincount(minlength=len(facts)),
+        )
         intercepts = torch.zeros_like(gaps).index_copy_(0, common, weights[width + 1 :])
         return cls(
             weights=weights[:width].tolist(),
@@ -144,15 +129,15 @@ class Calibration(Options):
             **_gap_fields(gaps, facts),
         )
 
-    def reviewed(self, examples: Examples, verdict: Tensor, facts: Tensor) -> Self:
+    def reviewed(self, examples: Examples, slips: Tensor, facts: Tensor, verdict: Tensor) -> Self:
         """With what the `verdict` `[n]` on each example teaches: 1 is accepted, and −1 false."""
         odds, gap = self.log_odds(*examples[:2])
+        support = odds - slips.log()
         odds, is_known, rate = odds + gap.log(), examples.is_known > 0, examples.absent_rate
         weight, resolution = examples.weight / rate, 1 / min(float(rate[verdict != 0].max()), 1) - 1
         shift = review_shift(odds[~is_known], verdict[~is_known], weight[~is_known], resolution)
-        gaps = (odds.new_tensor(self.gaps) * math.exp(shift)).clamp(max=_WIDEST_GAP)
-        chance = (odds + (gaps[examples.relation] / gap).log()).sigmoid()
-        threshold = _threshold(chance[is_known], false := chance[verdict < 0])
+        gaps = (odds.new_tensor(self.gaps) * math.exp(shift)).clamp(max=WIDEST_GAP)
+        threshold = _threshold(support[is_known], false := support[verdict < 0])
         learned = {"false_facts": len(false), "threshold": threshold}
         return self.model_copy(update=learned | _gap_fields(gaps, facts))
 
@@ -186,34 +171,6 @@ def _gather(assessor: Assessor, valid: Tensor, accepted: Tensor) -> tuple[Exampl
     return examples, verdict, assessed.slips
 
 
-def _upper_curve(
-    examples: Examples, odds: Tensor, knees: Tensor, gaps: Tensor
-) -> tuple[float, float, Tensor, float]:
-    """Fits the log-`odds` `[n]` above the `knees` `[relations]` again, and the `gaps` with them.
-
-    With so few weights, a curve that levels off can only mean a gap.
-
-    Returns:
-        What to add to the log-odds, how much steeper they are above the knee, the gaps, and
-        the log-likelihood that those gain over next to none.
-    """
-    height = odds - knees[examples.relation]
-    features = torch.stack([odds, torch.ones_like(odds), height], dim=1)
-    upper, fits = examples._replace(features=features).where(height > 0), []
-    mean = odds.new_tensor([1, 0, 0])
-    for scale in _SCALES:
-        scaled = (gaps * scale).clamp(max=_WIDEST_GAP)
-        # The curve may grow steeper, but not flatter.
-        for steepening in (1.0, 1e-6):
-            spread = odds.new_tensor([1e-6, 3, steepening])
-            weights, loss = regress(upper, scaled[upper.relation], mean, spread)
-            if weights[2] >= 0:
-                break
-        fits.append((loss, float(weights[1]), max(float(weights[2]), 0), scaled))
-    loss, lift, steepening, gaps = min(fits, key=lambda fit: fit[0])
-    return lift, steepening, gaps, fits[0][0] - loss
-
-
 def _gap_fields(gaps: Tensor, facts: Tensor) -> dict[str, Any]:
     """For the `gaps` of relations that have so many `facts`, both `[relations]`."""
     lacks = (facts * gaps / (1 - gaps)).sum()
@@ -221,10 +178,11 @@ def _gap_fields(gaps: Tensor, facts: Tensor) -> dict[str, Any]:
 
 
 def _threshold(true: Tensor, false: Tensor) -> float | None:
-    """The cut with the best balanced accuracy, for probabilities `[n]` and `[m]`; at most ½."""
+    """The cut with the best balanced accuracy, for the values `true` `[n]` and `false` `[m]`."""
     if len(false) < _FEWEST_FALSE:
         return None
-    cuts = torch.cat([true, false, true.new_tensor([0.5])]).clamp(max=0.5).unique()
+    cuts = torch.cat([true, false]).unique()
     below = [torch.searchsorted(part.sort().values, cuts) / len(part) for part in (true, false)]
-    best = int((below[1] - below[0]).argmax())
-    return float((cuts[best] * cuts[max(best - 1, 0)]).sqrt())
+    margin, best = (below[1] - below[0]).max(dim=0)
+    # Rejected suggestions look as good as true facts do, and say nothing of where claims part.
+    return float(cuts[best - 1 : best + 1].mean()) if margin >= _LEAST_MARGIN else 0.0

@@ -20,8 +20,8 @@ from kgreason.ops.ranks import require_numbers, strike
 RIVALS = 10
 """An answer is judged beside this many of its query's best."""
 
-PRIOR_WEIGHTS = (0.6, 0, 0.6, 0, 0.6, *[0] * 13)
-"""Before any example is seen, the model's belief and the answer's share speak for a triple."""
+PRIOR_WEIGHTS = (1, 0, 0.6, 0, 0.6, 0, 0.5, 0, 0, 0, 0, 0.5, *[0] * 6)
+"""Before any example is seen, belief, share, growth and lift speak for a triple."""
 
 _FAINTEST = 1e-9
 # With fewer gaps than this, a mirror is a second copy of its fact, and no evidence for it.

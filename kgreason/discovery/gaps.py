@@ -5,8 +5,10 @@ import math
 import torch
 from torch import Tensor
 
-from kgreason.discovery.regression import Examples
+from kgreason.discovery.regression import Examples, regress
 from kgreason.ops import segment_sum
+
+WIDEST_GAP = 0.95
 
 _LEAST_GAP, _MOST_GAP, _STEPS = 0.001, 0.9, 140
 _FEWEST_SURE = 20
@@ -14,29 +16,95 @@ _FEWEST_SURE = 20
 _DIFFERS = 0.02
 # A relation is complete if a gap this wide would hardly have gone unnoticed.
 _NOTICED, _HARDLY = 0.05, 0.05
+_SCALES = (0.03, *(step / 20 for step in range(2, 26)))
+# The odds that the surest conclusion is false are this share of those of a typical true fact.
+_EXCEPTIONS, _FEWEST_EXCEPTIONS, _MOST_EXCEPTIONS = 0.07, 0.001, 0.025
+# This much of a gap that exceptions can explain is still taken for a gap.
+_BENEFIT_OF_DOUBT = 0.02
+# A gap is believed if this share of the validation facts would have such log-odds when absent,
+# and if the likelihood gains this much for each missing fact to a known one.
+_FEWEST_LEVEL, _LEVEL, _WANTED_GAIN = 0.02, 2.0, 20
+# Both tests allow for this much bad luck, which matters only with few validation facts.
+_LUCK = 2
+_LEAST_GAIN = 0.5  # One standard error.
 # So many verdicts move nothing.
 _HANDFUL = 3
 
 
 def estimate_gaps(examples: Examples, odds: Tensor, relations: int) -> tuple[Tensor, Tensor]:
-    """The gaps `[relations]` if the surest triples are all true, and which relations have none.
+    """The widest gaps that the surest triples allow, and who has none; both `[relations]`.
 
     Args:
         odds: `[n]`, which order the examples.
     """
-    sure = examples.where(_surest(examples, odds))
+    rows, bound = _surest(examples, odds)
+    sure = examples.where(rows)
     low, high = (math.log(gap / (1 - gap)) for gap in (_LEAST_GAP, _MOST_GAP))
     grid = torch.linspace(low, high, _STEPS, dtype=odds.dtype, device=odds.device).sigmoid()
     surprise = sure.surprise(odds.new_tensor(torch.inf), grid[:, None])
     fit = -segment_sum(surprise.T, sure.relation, relations)
     own = fit.logsumexp(dim=1, keepdim=True) + math.log(_DIFFERS / _STEPS)
     common = fit.logaddexp(own).sum(dim=0).argmax()
-    best, place = fit.max(dim=1)
-    place = place.where(own[:, 0] > fit[:, common], common)
+    best = fit.amax(dim=1)
     is_tested = fit[:, grid >= _NOTICED][:, 0] - best < math.log(_HARDLY)
-    is_complete = is_tested & (place == 0) & (fit[:, 0] == best)
-    # A wider gap in one relation cannot be told from a rule with many exceptions.
-    return grid[place.minimum(common)], is_complete
+    is_complete = is_tested & (fit[:, 0] == best) & ((own[:, 0] > fit[:, common]) | (common == 0))
+    # All others share one gap: a wider one cannot be told from a rule with many exceptions.
+    gap = min(max(bound / (1 + bound), _LEAST_GAP), _MOST_GAP)
+    return torch.full_like(best, gap).masked_fill(is_complete, _LEAST_GAP), is_complete
+
+
+def upper_curve(
+    examples: Examples, odds: Tensor, knees: Tensor, gaps: Tensor
+) -> tuple[float, float, Tensor, float]:
+    """Fits the log-`odds` `[n]` above the `knees` `[relations]` again, and the `gaps` with them.
+
+    With so few weights, a curve that levels off can only mean a gap.
+
+    Returns:
+        What to add to the log-odds, how much steeper they are above the knee, the gaps, and
+        the log-likelihood that those gain over next to none.
+    """
+    height = odds - knees[examples.relation]
+    features = torch.stack([odds, torch.ones_like(odds), height], dim=1)
+    upper, fits = examples._replace(features=features).where(height > 0), []
+    for scale in _SCALES:
+        scaled = (gaps * scale).clamp(max=WIDEST_GAP)
+        # The curve may grow steeper, but not flatter.
+        for slack in (1.0, 1e-6):
+            mean, spread = odds.new_tensor([[1, 0, 0], [1e-6, 3, slack]])
+            weights, loss = regress(upper, scaled[upper.relation], mean, spread)
+            if weights[2] >= 0:
+                break
+        fits.append((loss, float(weights[1]), max(float(weights[2]), 0), scale))
+    loss, lift, steepening, scale = odds.new_tensor(fits).T
+    chance = (-loss).softmax(dim=0)
+    gaps = (gaps * (chance @ scale)).clamp(max=WIDEST_GAP)
+    return float(chance @ lift), float(chance @ steepening), gaps, float(loss[0] - loss.min())
+
+
+def with_doubt(
+    gaps: Tensor, odds: Tensor, gain: float, facts: Tensor, room: int
+) -> tuple[Tensor, float]:
+    """Splits `gaps` into what is missing, and the odds that a sure conclusion is an exception.
+
+    Args:
+        gaps, facts: `[relations]`.
+        odds: `[n]`, the log-odds of the validation facts.
+        gain: that of `upper_curve`.
+        room: how many plausible triples the graph lacks.
+    """
+    gap, typical = float(gaps.max()), float((-odds.median()).exp())
+    exceptions = min(_EXCEPTIONS * typical, _MOST_EXCEPTIONS) + _FEWEST_EXCEPTIONS
+    # A curve that never levels off fits weak evidence as well as it fits a wide gap.
+    is_level = (odds + math.log(gap) > _LEVEL).sum() + _LUCK >= _FEWEST_LEVEL * len(odds)
+    is_likely = gain >= max(_WANTED_GAIN * gap / (1 - gap) - _LUCK, _LEAST_GAIN)
+    # With no evidence at all the curve is level throughout, as if every triple were true.
+    has_room = 2 * (facts * gaps / (1 - gaps)).sum() < room
+    if not (is_level and is_likely and has_room):
+        exceptions = max(exceptions, gap)
+    gaps = (gaps - exceptions).maximum(_BENEFIT_OF_DOUBT * gaps)
+    # A few facts cannot show that nothing is missing, so half a fact always is.
+    return gaps.clamp(min=0.5 / float(facts.sum())), exceptions
 
 
 def review_shift(odds: Tensor, verdict: Tensor, weight: Tensor, resolution: float) -> float:
@@ -61,8 +129,8 @@ def review_shift(odds: Tensor, verdict: Tensor, weight: Tensor, resolution: floa
     return float(shifts[misfit.argmin()])
 
 
-def _surest(examples: Examples, odds: Tensor) -> Tensor:
-    """The rows above the cut where the fewest triples can be absent for each known fact.
+def _surest(examples: Examples, odds: Tensor) -> tuple[Tensor, float]:
+    """The rows above the cut where the fewest triples are absent for each fact, and how few.
 
     It goes by an upper confidence bound, since the best of many cuts is often a lucky one
     (Garg et al., 2021).
@@ -77,4 +145,4 @@ def _surest(examples: Examples, odds: Tensor) -> Tensor:
     noise = (each.square().cumsum(0) + unseen) / facts.square() + ratio.square() / count
     bound = (ratio + 2 * noise.sqrt()).nan_to_num(nan=torch.inf, posinf=1e300)
     bound = bound.masked_fill(count < (count[-1] / 2).clamp(max=_FEWEST_SURE), torch.inf)
-    return order[: int(bound.argmin()) + 1]
+    return order[: int(bound.argmin()) + 1], float(bound.min())

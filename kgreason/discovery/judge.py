@@ -90,7 +90,9 @@ class Judge:
         if self.calibration is not None:
             probability = self.log_odds(triples, assessed).clamp(max=_SUREST).sigmoid()
             if self.calibration.threshold is not None:
-                plausible = probability >= self.calibration.threshold
+                odds, _ = self.calibration.log_odds(assessed.features, triples[:, 1])
+                is_supported = odds - assessed.slips.log() >= self.calibration.threshold
+                plausible = (is_supported & (probability > 0)) | (probability >= 0.5)
         known, score = assessed.fact >= 0, standing.score[best]
         return Judged(triples, probability, known, plausible, score, queries.select(best), rival)
 
