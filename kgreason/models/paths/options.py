@@ -12,6 +12,8 @@ from kgreason.models.paths.examples import can_have_a_path
 MAX_HOPS = 8
 
 _EPOCHS, _FEWEST_HOPS = 10, 3
+# A longer training than this takes batches of 128, since noise then limits it more than steps do.
+_LONG_TRAINING = 500_000
 # A frontier sends about this many messages, within bounds that follow the number of entities.
 _MESSAGES_OF_A_HOP, _DENSE_FRONTIER, _NARROWEST_FRONTIER, _ENTITIES_FOR_A_SENDER = (
     6000,
@@ -20,7 +22,7 @@ _MESSAGES_OF_A_HOP, _DENSE_FRONTIER, _NARROWEST_FRONTIER, _ENTITIES_FOR_A_SENDER
     32,
 )
 # All entities share the weights, so training grows more slowly than the facts do.
-_GROWTH, _FEWEST_QUERIES, _MOST_QUERIES = 0.6, 20_000, 500_000
+_GROWTH, _FEWEST_QUERIES, _MOST_QUERIES = 0.6, 20_000, 800_000
 # A graph of this many facts trains for this many queries.
 _TYPICAL_FACTS, _TYPICAL_QUERIES = 5_000, 70_000
 # Up to this many facts, entities would be learned by heart from their profiles. So the weights
@@ -83,11 +85,13 @@ def plan(graph: KnowledgeGraph, seconds: float | None = None) -> dict[str, Any]:
         scale = max(seconds, 1) * _MESSAGES_A_SECOND / (queries * hops * messages)
     channels = 64 if scale > 4 else 32
     widening = min(max((scale * 32 / channels) ** (1 / 3), 0.25), 4)
+    queries *= scale * 32 / channels / widening
     return {
+        "batch_size": 128 if queries > _LONG_TRAINING else 64,
         "hops": hops,
         "frontier": round(frontier * widening),
         "channels": channels,
         "weight_decay": round(smallness, 4),
         "dropout": math.floor(20 * _DROPOUT * smallness) / 20,
-        "epoch_size": max(round(queries * scale * 32 / channels / widening / _EPOCHS), 256),
+        "epoch_size": max(round(queries / _EPOCHS), 256),
     }

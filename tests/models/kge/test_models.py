@@ -9,9 +9,9 @@ from kgreason.datasets import generate_family
 from kgreason.evaluation import Evaluator
 from kgreason.models import kge
 from kgreason.models.kge.sampled_softmax import sampled_softmax
-from kgreason.ops import precision
 from kgreason.testing import ModelContract
 from kgreason.training import train
+from kgreason.utils import precision
 from tests.oracles import all_queries, facts_of, random_graph
 
 
