@@ -108,9 +108,9 @@ class Calibration(Options):
         weights, odds = cross_fit(examples._replace(features=design), gaps[relation], mean, spread)
 
         knees = _KNEE - gaps.log()
-        lift, steepening, gaps, gain = upper_curve(examples, odds, knees, gaps)
+        lift, steepening, gaps, belief = upper_curve(examples, odds, knees, gaps)
         odds = (odds + lift + steepening * (odds - knees[relation]).relu())[is_known]
-        gaps, exceptions = with_doubt(gaps, odds, gain, facts, room)
+        gaps, exceptions = with_doubt(gaps, odds, belief, facts, room)
         relation = relation[is_known]
         is_weak = (odds + (-gaps[relation]).log1p() < slips[is_known].log()).double()
         weak, count = (
@@ -159,7 +159,9 @@ def _gather(assessor: Assessor, valid: Tensor, accepted: Tensor) -> tuple[Exampl
     known, false, absent = assessor.known, assessor.false.triples, AbsentSample(assessor)
     accepted = accepted[known.lookup(*accepted.unbind(1)) >= 0]
     parts = [validation_sample(part, SAMPLE) for part in (valid, accepted, false)]
-    totals = known.num_facts - len(accepted), len(accepted), len(false)
+    # An entity's only fact is never held out, so the validation facts do not stand for those.
+    could_be_held = int((known.rowptr.diff()[known.triples[:, ::2]] > 1).all(dim=1).sum())
+    totals = max(could_be_held - len(accepted), len(valid)), len(accepted), len(false)
     shares = [len(part) / max(total, 1) for part, total in zip(parts, totals, strict=True)]
     triples = torch.cat([*parts, absent.triples])
     part = torch.repeat_interleave(valid.new_tensor([*map(len, parts), len(absent.triples)]))

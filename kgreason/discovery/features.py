@@ -95,9 +95,9 @@ class Assessor:
         """
         queries = self.queries(triples, without)
         (head, rel, _, hide), size = queries, len(triples)
-        standing = standing or self._standing(queries)
-        answers = self.known.span(head, rel, hide=hide).size
         first, query = distinct_queries(head, rel, hide)
+        standing = standing or self._standing(queries, first, query)
+        answers = self.known.span(head, rel, hide=hide).size
         affinity, lift, _ = take(query, *self.roles.fit(*take(first, head, rel, hide)))
         is_new = answers == 0
         belief, share = (value.logit(_FAINTEST) for value in (standing.belief, standing.share))
@@ -156,8 +156,8 @@ class Assessor:
             rivals = score[row, : RIVALS + 1], entity[row, : RIVALS + 1]
             yield len(score), found, self._among(score[row, column], found.tail, *rivals)
 
-    def _standing(self, queries: Queries) -> Standing:
-        first, query = distinct_queries(queries.head, queries.rel, queries.hide)
+    def _standing(self, queries: Queries, first: Tensor, query: Tensor) -> Standing:
+        """`first` and `query` are the `distinct_queries` among `queries`."""
         query, order = query.sort(stable=True)
         own = torch.empty(len(query), dtype=torch.double, device=query.device)
         rivals, entities = (

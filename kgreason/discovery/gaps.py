@@ -21,12 +21,15 @@ _SCALES = (0.03, *(step / 20 for step in range(2, 26)))
 _EXCEPTIONS, _FEWEST_EXCEPTIONS, _MOST_EXCEPTIONS = 0.07, 0.001, 0.025
 # This much of a gap that exceptions can explain is still taken for a gap.
 _BENEFIT_OF_DOUBT = 0.02
-# A gap is believed if this share of the validation facts would have such log-odds when absent,
-# and if the likelihood gains this much for each missing fact to a known one.
-_FEWEST_LEVEL, _LEVEL, _WANTED_GAIN = 0.02, 2.0, 20
-# Both tests allow for this much bad luck, which matters only with few validation facts.
-_LUCK = 2
-_LEAST_GAIN = 0.5  # One standard error.
+# No gap is believed unless this share of the validation facts, but for a few, would have such
+# log-odds when absent.
+_FEWEST_LEVEL, _FEW, _LEVEL = 0.02, 2, 2.0
+# Beforehand, these are the odds that a graph lacks facts at all. If it does, the number that it
+# lacks for each one that it has is exponential, with this mean.
+_INCOMPLETE, _USUAL_LACK = 3.0, 0.25
+# A curve of the wrong shape mimics a gap, and the more so the more facts it is fitted to. So the
+# likelihood must gain up to this much for each missing fact to a known one; half at so many facts.
+_WANTED_GAIN, _HALFWAY = 20, 200
 # So many verdicts move nothing.
 _HANDFUL = 3
 
@@ -62,7 +65,7 @@ def upper_curve(
 
     Returns:
         What to add to the log-odds, how much steeper they are above the knee, the gaps, and
-        the log-likelihood that those gain over next to none.
+        the probability that the graph has such gaps, and not next to none.
     """
     height = odds - knees[examples.relation]
     features = torch.stack([odds, torch.ones_like(odds), height], dim=1)
@@ -77,31 +80,32 @@ def upper_curve(
                 break
         fits.append((loss, float(weights[1]), max(float(weights[2]), 0), scale))
     loss, lift, steepening, scale = odds.new_tensor(fits).T
-    chance = (-loss).softmax(dim=0)
+    tried = (gaps.max() * scale).clamp(max=WIDEST_GAP)
+    chance, belief = _posterior(tried, loss[0] - loss, float(examples.is_known.sum()))
     gaps = (gaps * (chance @ scale)).clamp(max=WIDEST_GAP)
-    return float(chance @ lift), float(chance @ steepening), gaps, float(loss[0] - loss.min())
+    return float(chance @ lift), float(chance @ steepening), gaps, belief
 
 
 def with_doubt(
-    gaps: Tensor, odds: Tensor, gain: float, facts: Tensor, room: int
+    gaps: Tensor, odds: Tensor, belief: float, facts: Tensor, room: int
 ) -> tuple[Tensor, float]:
     """Splits `gaps` into what is missing, and the odds that a sure conclusion is an exception.
 
     Args:
         gaps, facts: `[relations]`.
         odds: `[n]`, the log-odds of the validation facts.
-        gain: that of `upper_curve`.
+        belief: the probability from `upper_curve`.
         room: how many plausible triples the graph lacks.
     """
     gap, typical = float(gaps.max()), float((-odds.median()).exp())
     exceptions = min(_EXCEPTIONS * typical, _MOST_EXCEPTIONS) + _FEWEST_EXCEPTIONS
     # A curve that never levels off fits weak evidence as well as it fits a wide gap.
-    is_level = (odds + math.log(gap) > _LEVEL).sum() + _LUCK >= _FEWEST_LEVEL * len(odds)
-    is_likely = gain >= max(_WANTED_GAIN * gap / (1 - gap) - _LUCK, _LEAST_GAIN)
+    is_level = (odds + math.log(gap) > _LEVEL).sum() + _FEW >= _FEWEST_LEVEL * len(odds)
     # With no evidence at all the curve is level throughout, as if every triple were true.
     has_room = 2 * (facts * gaps / (1 - gaps)).sum() < room
-    if not (is_level and is_likely and has_room):
-        exceptions = max(exceptions, gap)
+    # Giving the doubtful part of a gap to the exceptions multiplies each probability by `belief`.
+    doubt = 1 - belief if is_level and has_room else 1
+    exceptions += doubt * max(gap - exceptions, 0)
     gaps = (gaps - exceptions).maximum(_BENEFIT_OF_DOUBT * gaps)
     # A few facts cannot show that nothing is missing, so half a fact always is.
     return gaps.clamp(min=0.5 / float(facts.sum())), exceptions
@@ -127,6 +131,21 @@ def review_shift(odds: Tensor, verdict: Tensor, weight: Tensor, resolution: floa
         noise = (weight * share * (1 - share + (weight - 1).clamp(min=0) * share)).cumsum(dim=1)
         misfit += (excess.square() / (noise + resolution**2 + _HANDFUL**2)).amax(dim=1)
     return float(shifts[misfit.argmin()])
+
+
+def _posterior(gap: Tensor, gain: Tensor, facts: float) -> tuple[Tensor, float]:
+    """The probability `[n]` of each `gap` given that there is one, and that there is one.
+
+    Args:
+        gap, gain: `[n]`, ascending gaps, and the log-likelihood that they gain over none.
+        facts: how many validation facts that likelihood rests on.
+    """
+    lack = gap / (1 - gap)
+    prior = (1 - (-lack / _USUAL_LACK).exp()).diff(prepend=lack.new_zeros(1))
+    joint = prior.log() + gain
+    chance = joint.softmax(dim=0)
+    wanted = _WANTED_GAIN * facts / (facts + _HALFWAY) * (chance @ lack)
+    return chance, float((math.log(_INCOMPLETE) + joint.logsumexp(dim=0) - wanted).sigmoid())
 
 
 def _surest(examples: Examples, odds: Tensor) -> tuple[Tensor, float]:

@@ -88,13 +88,17 @@ class Judge:
         rival = queries._replace(tail=standing.rival).select(contested)
         probability = plausible = None
         if self.calibration is not None:
-            probability = self.log_odds(triples, assessed).clamp(max=_SUREST).sigmoid()
+            probability = self.probability(triples, assessed)
             if self.calibration.threshold is not None:
                 odds, _ = self.calibration.log_odds(assessed.features, triples[:, 1])
                 is_supported = odds - assessed.slips.log() >= self.calibration.threshold
                 plausible = (is_supported & (probability > 0)) | (probability >= 0.5)
         known, score = assessed.fact >= 0, standing.score[best]
         return Judged(triples, probability, known, plausible, score, queries.select(best), rival)
+
+    def probability(self, triples: Tensor, assessed: Assessed) -> Tensor:
+        """`[n]`: that each of `triples` `[n, 3]` is true. It needs a calibration."""
+        return self.log_odds(triples, assessed).clamp(max=_SUREST).sigmoid()
 
     def log_odds(self, triples: Tensor, assessed: Assessed) -> Tensor:
         """`[n]`: that each of `triples` `[n, 3]` is true. Without a calibration it is the model's
@@ -103,12 +107,13 @@ class Judge:
         if self.calibration is None:
             odds = assessed.standing.belief.view(2, len(triples)).amax(dim=0).logit()
         else:
-            odds, gap = self.calibration.log_odds(assessed.features, triples[:, 1])
-            # A fact of the graph is either true, or a true fact with one end replaced.
-            floor = odds.new_tensor(self.calibration.unforeseen)[triples[:, 1]].square()
-            likelier = odds.exp() * (1 - gap) / assessed.slips + floor
-            stated = likelier / torch.where(is_barred, 1, WRONG)
-            odds = stated.log().where(is_known, odds + gap.log())
+            evidence, gap = self.calibration.log_odds(assessed.features, triples[:, 1])
+            odds = evidence + gap.log()
+            if is_known.any():
+                # A fact of the graph is either true, or a true fact with one end replaced.
+                floor = odds.new_tensor(self.calibration.unforeseen)[triples[:, 1]].square()
+                likelier = evidence.exp() * (1 - gap) / assessed.slips + floor
+                odds = (likelier / torch.where(is_barred, 1, WRONG)).log().where(is_known, odds)
         is_false = self._false.lookup(*triples.unbind(1)) >= 0
         return odds.masked_fill(is_false | (is_barred & ~is_known), -torch.inf)
 

@@ -28,11 +28,6 @@ def suggest(judge: Judge, *, relation: int | None, top: int, budget: int, progre
         budget: the most queries to search with.
     """
     assessor, graph = judge.assessor, judge.graph
-    queries = graph.num_entities * (graph.num_relations if relation is None else 1)
-    if queries > budget:
-        logger.warning(
-            "asking the %d likeliest of %d queries; a larger budget asks more", budget, queries
-        )
     head, rel = _plausible_queries(assessor.roles, relation, budget)
     listed, odds = graph.edge_index.new_empty(0, 3), graph.edge_index.new_empty(0).double()
     answers = min(max(top, RIVALS), _ANSWERS_OF_A_QUERY)
@@ -76,21 +71,30 @@ def _highest(values: Tensor, top: int) -> Tensor:
 
 
 def _plausible_queries(roles: Roles, relation: int | None, budget: int) -> tuple[Tensor, Tensor]:
-    """The heads and relations, both `[n]`, of all tail queries or of the `budget` likeliest.
+    """The heads and relations, both `[n]`, of the tail queries, or of the `budget` likeliest.
 
-    A head is likely if the entities that share one of its roles often have that relation.
+    A head is likely if the entities that share one of its roles often have that relation. A pair
+    that is cut off from the graph is asked only for what some entity has beside such a fact.
     """
-    size, every = roles.index.num_entities, torch.arange(roles.size, device=roles.role.device)
+    index, every = roles.index, torch.arange(roles.size, device=roles.role.device)
+    size, degree = index.num_entities, index.rowptr.diff()
     relations = every[: roles.size // 2] if relation is None else every[relation : relation + 1]
     entities = torch.arange(size, device=every.device)
-    if size * len(relations) <= budget:
-        return entities.repeat(len(relations)), relations.repeat_interleave(size)
-    keys, chances = every[:0], every[:0].float()
+    is_apart = (degree[index.source] == 1) & (degree[index.target] == 1)
+    loners, only_role = index.source[is_apart], index.rel[is_apart]
+    keys, chances, queries = every[:0], every[:0].float(), 0
     for rel in relations:
-        affinity = roles.together(every, rel) / (roles.players + 1)
-        chances = torch.cat([chances, scatter_max(affinity[roles.role], roles.entity, size)[0]])
-        keys = torch.cat([keys, rel * size + entities])
-        if len(keys) > budget + _CELLS_AT_ONCE or rel == relations[-1]:
+        together = roles.together(every, rel)
+        chance, _ = scatter_max((together / (roles.players + 1))[roles.role], roles.entity, size)
+        has_precedent = torch.where(every == rel, roles.facts > roles.players, together > 0)
+        asked = torch.ones_like(entities).bool().index_put_((loners,), has_precedent[only_role])
+        chances = torch.cat([chances, chance[asked]])
+        keys, queries = torch.cat([keys, rel * size + entities[asked]]), queries + int(asked.sum())
+        if len(keys) > budget + (0 if rel == relations[-1] else _CELLS_AT_ONCE):
             best = chances.argsort(descending=True, stable=True)[:budget].sort().values
             keys, chances = keys[best], chances[best]
+    if queries > budget:
+        logger.warning(
+            "asking the %d likeliest of %d queries; a larger budget asks more", budget, queries
+        )
     return keys % size, keys // size

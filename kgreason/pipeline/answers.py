@@ -147,8 +147,9 @@ class Answerer:
 
     def probabilities(self, triples: Tensor) -> list[float | None]:
         """That each of `triples` `[n, 3]` is true."""
-        found = self.judge(triples).probability if len(triples) else None
-        return [None] * len(triples) if found is None else found.tolist()
+        if self.judge.calibration is None or len(triples) == 0:
+            return [None] * len(triples)
+        return self.judge.probability(triples, self.judge.assessor(triples)).tolist()
 
     def explain(
         self, queries: Queries, score: Tensor, detail: Detail

@@ -5,7 +5,8 @@ import pytest
 import torch
 
 import kgreason
-from kgreason.data import Queries
+from kgreason.data import KnowledgeGraph, Queries
+from kgreason.datasets import generate_family
 from kgreason.discovery import Calibration, Judge, Reliability, best_candidates
 from kgreason.discovery.features import RIVALS, Assessor
 from kgreason.discovery.regression import Examples, regress
@@ -206,3 +207,34 @@ def test_candidates_match_sorting(trained):
         its = found.where(found.row == row)
         assert its.entity.tolist() == order[:2] + [tail] * (tail in order[2:])
         assert its.shown.tolist() == [own[e] for e in its.entity.tolist()]
+
+
+def households(count):
+    """Couples with two children each. One child's mother is missing, and nothing else."""
+    facts = []
+    for home in range(count):
+        mum, dad, girl, boy = (f"{who}{home}" for who in ("mum", "dad", "girl", "boy"))
+        facts += [(mum, "wife", dad), (girl, "sister", boy)]
+        for child in (girl, boy):
+            facts += [(mum, "mother", child), (dad, "father", child)]
+    return [fact for fact in facts if fact != ("mum0", "mother", "boy0")]
+
+
+@pytest.mark.parametrize("tags", [0, 2000])
+def test_few_validation_facts_leave_a_sure_conclusion_open_and_not_absurd(tags):
+    facts = households(12) + [(f"x{i}", "tag", f"t{i}") for i in range(tags)]
+    best, second = kgreason.fit(KnowledgeGraph.from_triples(facts), progress=False).suggest(top=2)
+    assert best.fact == ("mum0", "mother", "boy0")
+    assert best.probability > 0.2
+    assert second.probability < best.probability / 2
+
+
+@pytest.mark.parametrize(("seed", "percent"), [(311, 25), (311, 0), (312, 0)])
+def test_a_small_graph_gets_probable_suggestions_only_if_it_lacks_facts(seed, percent):
+    people = generate_family(30, seed=seed, generations=3, missing=0)
+    facts = sorted(people.graph.named(people.complete))
+    random.Random(11).shuffle(facts)
+    graph = KnowledgeGraph.from_triples(facts[len(facts) * percent // 100 :])
+    found = kgreason.fit(graph, seed=11, progress=False).suggest(top=10, proofs=0)
+    said, right = sum(one.probability for one in found), sum(one.fact in facts for one in found)
+    assert right / 2 <= said <= right + 1

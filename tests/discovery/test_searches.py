@@ -47,6 +47,17 @@ def test_a_small_budget_goes_to_the_likeliest_queries(trained, caplog):
     assert "likeliest" in caplog.text
 
 
+def test_pairs_that_are_cut_off_cost_no_queries(facts, fitted, caplog):
+    reasoner = fitted(facts + [(f"x{i}", "tag", f"t{i}") for i in range(300)])
+    people = len({name for fact in facts for name in fact[::2]})
+    queries = people * reasoner.graph.num_relations
+    assert reasoner.suggest(top=1, budget=queries)
+    assert "likeliest" not in caplog.text
+    reasoner.suggest(top=1, budget=9)
+    assert f"of {queries} queries" in caplog.text
+    assert not fitted([(f"x{i}", "tag", f"t{i}") for i in range(9)]).suggest()
+
+
 def test_an_audit_finds_planted_errors_and_names_the_right_fact(facts, fitted):
     draw, names = random.Random(0), sorted({fact[0] for fact in facts})
     removed = draw.sample([fact for fact in facts if fact[1] in ("mother", "father")], 8)
