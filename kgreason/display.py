@@ -26,6 +26,11 @@ def percent(probability: float | None) -> str:
     return "<1%" if probability < 0.5 else ">99%"
 
 
+def counted(number: int, noun: str, plural: str = "") -> str:
+    """Such as "1 fact" or "2 facts"."""
+    return f"{number} {noun if number == 1 else plural or noun + 's'}"
+
+
 def fact_text(fact: Sequence[Any], labels: Mapping[str, str]) -> str:
     """A head, a relation and a tail as an arrow, which stays clear when names have spaces."""
     return "{} ─{}→ {}".format(*(labels.get(name, name) for name in fact))

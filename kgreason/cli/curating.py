@@ -25,6 +25,7 @@ from kgreason.cli.arguments import (
     reading,
 )
 from kgreason.cli.output import Form, Format, Out, choose_format, write
+from kgreason.display import counted
 from kgreason.errors import InputError
 
 if TYPE_CHECKING:
@@ -49,7 +50,8 @@ def add(
     with _editing(folder, model) as reasoner:
         before = reasoner.evidence.num_entities
         facts = reasoner.add(file, options, by=by)
-    print(f"added {facts} facts and {reasoner.evidence.num_entities - before} entities")
+    entities = counted(reasoner.evidence.num_entities - before, "entity", "entities")
+    print(f"added {counted(facts, 'fact')} and {entities}")
 
 
 def remove(
@@ -65,7 +67,7 @@ def remove(
     options = reading(columns=columns, delimiter=delimiter, sheet=sheet)
     with _editing(folder, model) as reasoner:
         facts = reasoner.remove(file, options, by=by)
-    print(f"removed {facts} facts")
+    print(f"removed {counted(facts, 'fact')}")
 
 
 def review(
@@ -84,8 +86,8 @@ def review(
     with _editing(folder, model) as reasoner:
         done = reasoner.review(file, options, by=by)
     print(
-        f"accepted {done['accepted']} new facts, confirmed {done['confirmed']} known ones, "
-        f"and rejected {done['rejected']}"
+        f"accepted {counted(done['accepted'], 'new fact')}, "
+        f"confirmed {counted(done['confirmed'], 'known one')}, and rejected {done['rejected']}"
     )
 
 
@@ -102,7 +104,8 @@ def strike(
     given = parse_rules(rules.rstrip(". \n") + ".", "the rule") if is_text else rules
     with _editing(folder, model) as reasoner:
         changed = reasoner.strike(given, undo=undo)
-    print(f"{'restored' if undo else 'struck'} {changed} rules; {len(reasoner.struck)} are struck")
+    action = "restored" if undo else "struck"
+    print(f"{action} {counted(changed, 'rule')}; {len(reasoner.struck)} struck in all")
 
 
 def label(
@@ -113,7 +116,7 @@ def label(
     """Give the names of a saved reasoner labels to display."""
     with _editing(folder, model) as reasoner:
         changed = reasoner.label(file)
-    print(f"labelled {changed} names")
+    print(f"labelled {counted(changed, 'name')}")
 
 
 def schema(
@@ -175,7 +178,7 @@ def origins(
         content = io.format_csv(*text.change_rows(changes))
     else:
         content = text.format_changes(changes, reasoner.labels) + "\n"
-    write(content, form, out, force, f"{len(changes)} entries")
+    write(content, form, out, force, counted(len(changes), "entry", "entries"))
 
 
 def _editing(folder: Path, model: str | None) -> AbstractContextManager["Reasoner"]:

@@ -26,6 +26,7 @@ from kgreason.cli.arguments import (
 )
 from kgreason.cli.output import Form, Format, Out, choose_format, write
 from kgreason.defaults import MEMORY_GIB, SUGGESTION_BUDGET
+from kgreason.display import counted
 from kgreason.errors import InputError
 
 if TYPE_CHECKING:
@@ -119,7 +120,7 @@ def check(
     reasoner = open_reasoner(folder, model, device)
     found = reasoner.check(file, options, proofs=proofs, reasons=reasons)
     if errors := [claim.error for claim in found if claim.error]:
-        logger.warning("%d claims cannot be judged, the first for: %s", len(errors), errors[0])
+        logger.warning("%s cannot be judged; first: %s", counted(len(errors), "claim"), errors[0])
     content = _formatted(found, Claim, form, "the file has no claims")
     write(content, form, out, force, f"{len(found)} claims")
 

@@ -15,7 +15,8 @@ def reason_lines(result: "Result") -> list[str]:
     """Its reasons if it has any, and else its proofs with their arithmetic."""
     labels, lines = result.labels, []
     for reason in result.reasons:
-        opening = "against:" if reason.proof.score < 0 else "because"
+        never_holds = reason.record and reason.record.cases and not reason.record.right
+        opening = "against:" if reason.proof.score < 0 else "at best" if never_holds else "because"
         first, *rest = _steps(reason.proof, labels)
         lines += [f"{opening} {first}", *(f"  {line}" for line in (*rest, *reason.notes(labels)))]
     if not result.reasons:

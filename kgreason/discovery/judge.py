@@ -137,7 +137,7 @@ class Judge:
         is_false = self._false.lookup(*triples.unbind(1)) >= 0
         raise_for(is_false, "false", "it is known to be false")
         has_others = known.span(head, rel, hide=hide).size > 0
-        text = "a {end} of this relation has one {other}, and this one has another"
+        text = "this relation allows one {other} for each {end}, and another is known"
         raise_for(rules.single[rel] & has_others, "conflict", text, rel)
         misfits = rules.misfits(head, rel)
         raise_for(misfits, "type", "its {end} has none of the types that this relation takes")

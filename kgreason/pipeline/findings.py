@@ -84,7 +84,7 @@ class Suspect(Finding):
 
     Attributes:
         doubt: the probability that it is false.
-        rival: a likelier fact that could take its place.
+        rival: a fact that the model scores higher, and that could take its place.
     """
 
     COLUMNS = (

@@ -93,9 +93,9 @@ class Reason:
         if self.counterfactual is not None:
             notes.append(self.counterfactual.describe(labels))
         if self.context is not None:
-            side = "for" if self.context.score > 0 else "against"
+            effect = "raise" if self.context.score > 0 else "lower"
             other = fact_text(self.context.children[0].atom, labels)
-            notes.append(f"known facts such as {other} also count {side} it")
+            notes.append(f"other facts about the answer, such as {other}, {effect} its score")
         return notes
 
 

@@ -48,13 +48,13 @@ def test_the_quick_start_goes_from_a_file_to_checked_decisions(run, family, writ
     run("audit mine --top 5 --out doubts.csv")
     wrong, right, *_ = decide("doubts.csv", "reject", "accept")
     assert (
-        "accepted 1 new facts, confirmed 0 known ones, and rejected 1"
+        "accepted 1 new fact, confirmed 0 known ones, and rejected 1"
         in run("review mine new.csv --by Ann").out
     )
-    assert "confirmed 1 known ones, and rejected 1" in run("review mine doubts.csv").out
+    assert "confirmed 1 known one, and rejected 1" in run("review mine doubts.csv").out
     gone = next(fact for fact in facts if fact not in (wrong, right))
     write_facts(workspace / "gone.tsv", [gone])
-    assert "removed 1 facts" in run("remove mine gone.tsv").out
+    assert "removed 1 fact\n" in run("remove mine gone.tsv").out
 
     run("fit mine --out mine")
     write_facts(workspace / "claims.tsv", claims := [good, bad, wrong, right, gone])
@@ -102,7 +102,7 @@ def test_suggested_and_accepted_facts_are_rdf_with_their_proofs(run):
 def test_a_reason_is_readable_and_the_arithmetic_is_behind_a_flag(run, reasoner):
     (best,) = reasoner.suggest(top=1, progress=False)
     Path("labels.tsv").write_text(f"{best.fact[0]}\tHer Majesty\n")
-    assert "labelled 1 names" in run("label model labels.tsv").out
+    assert "labelled 1 name" in run("label model labels.tsv").out
     ask = "predict model --head {} --relation {} --tail {}".format(*best.fact)
     for command in ("suggest model --top 1", ask):
         printed = run(command).out
@@ -114,11 +114,11 @@ def test_a_reason_is_readable_and_the_arithmetic_is_behind_a_flag(run, reasoner)
 
 def test_a_rule_is_struck_from_the_command_line_and_let_back(run):
     rule = str(kgreason.load("model").rules("aunt")[0][0])
-    assert "struck 1 rules" in run(f"strike model '{rule.rstrip('.')}'").out
+    assert "struck 1 rule;" in run(f"strike model '{rule.rstrip('.')}'").out
     assert rule not in run("rules model").out
     assert rule in run("rules model --struck").out
     run("rules model --struck --out struck.pl")
-    assert "restored 1 rules; 0 are struck" in run("strike model struck.pl --undo").out
+    assert "restored 1 rule; 0 struck in all" in run("strike model struck.pl --undo").out
     assert rule in run("rules model").out
 
 

@@ -45,7 +45,7 @@ def test_names_stay_text_in_a_terminal_and_a_spreadsheet(command, run, family, q
 def test_added_facts_are_saved(run, family, write_facts, workspace):
     mother = next(f for f in family.named(family.triples) if f[1] == "mother")[0]
     write_facts(workspace / "new.tsv", [("baby", "son", mother), (mother, "mother", "baby")])
-    assert "added 2 facts and 1 entities" in run("add model new.tsv").out
+    assert "added 2 facts and 1 entity" in run("add model new.tsv").out
     first = json.loads(run("predict model --head baby --relation brother --json").out)["answers"][0]
     assert any("baby" in step["atom"] for step in first["proofs"][0]["children"])
 
