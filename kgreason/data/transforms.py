@@ -1,23 +1,21 @@
 """PyG's transforms, for a graph whose edges have relations and whose nodes have names.
 
 They rewrite `edge_index` with no regard for `edge_type`, and give a graph no way to object. The one
-place that they all pass is `BaseTransform.__call__`, so `adapt_transforms` wraps that.
+place that they all pass is `BaseTransform.__call__`, so `adapt_transforms` wraps that. Each `graph`
+here is a `KnowledgeGraph`.
 """
 
 import copy
 import functools
 import logging
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch_geometric import transforms as pyg
 from torch_geometric.data import Batch, Data
 
 from kgreason.errors import InputError
-
-if TYPE_CHECKING:
-    from kgreason.data.graph import KnowledgeGraph
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +70,7 @@ def _has_only_facts_of(result: Any, graph: Any) -> bool:
     return bool(graph.contains(triples).all()) and result.coalesce().num_edges == len(triples)
 
 
-def _to_undirected(transform: pyg.ToUndirected, graph: "KnowledgeGraph") -> "KnowledgeGraph":
+def _to_undirected(transform: pyg.ToUndirected, graph: Data) -> Data:
     """As on `HeteroData`: a reversed edge keeps its relation, or with no `merge` gets `rev_…`."""
     if transform.merge:
         result = _for_each_relation(transform, graph)
@@ -87,16 +85,14 @@ def _to_undirected(transform: pyg.ToUndirected, graph: "KnowledgeGraph") -> "Kno
     return _name_new(both, relations=[f"rev_{name}" for name in graph.relation_names])
 
 
-def _remove_duplicated_edges(
-    transform: pyg.RemoveDuplicatedEdges, graph: "KnowledgeGraph"
-) -> "KnowledgeGraph":
+def _remove_duplicated_edges(transform: pyg.RemoveDuplicatedEdges, graph: Data) -> Data:
     # The edges come back sorted, so every attribute has to go with them.
     return _for_each_relation(
         pyg.RemoveDuplicatedEdges(_edge_features(graph), transform.reduce), graph
     )
 
 
-def _for_each_relation(transform: pyg.BaseTransform, graph: "KnowledgeGraph") -> "KnowledgeGraph":
+def _for_each_relation(transform: pyg.BaseTransform, graph: Data) -> Data:
     """Transforms a copy of the nodes for each relation, so edges of two relations never merge."""
     size, features = graph.num_nodes, _edge_features(graph)
     copies = Data(
@@ -113,11 +109,11 @@ def _for_each_relation(transform: pyg.BaseTransform, graph: "KnowledgeGraph") ->
     )
 
 
-def _edge_features(graph: "KnowledgeGraph") -> list[str]:
+def _edge_features(graph: Data) -> list[str]:
     return [key for key in graph.edge_attrs() if key not in ("edge_index", "edge_type")]
 
 
-def _add_self_loops(transform: Any, graph: "KnowledgeGraph") -> "KnowledgeGraph":
+def _add_self_loops(transform: Any, graph: Data) -> Data:
     """The loops get a new relation, unless `fill_value` chooses an `edge_type` that there is."""
     result = pyg.AddSelfLoops(transform.attr, transform.fill_value).forward(copy.copy(graph))
     if transform.attr != "edge_type":
@@ -132,7 +128,7 @@ def _add_self_loops(transform: Any, graph: "KnowledgeGraph") -> "KnowledgeGraph"
     return _name_new(result, relations=["self_loop"] if is_new else [])
 
 
-def _add_virtual_node(transform: pyg.VirtualNode, graph: "KnowledgeGraph") -> "KnowledgeGraph":
+def _add_virtual_node(transform: pyg.VirtualNode, graph: Data) -> Data:
     result = transform.forward(copy.copy(graph))
     # PyG counts the relations that have an edge, and gives the new node the type 0.
     new = graph.edge_type.new_tensor([0, 1]).repeat_interleave(graph.num_nodes)
@@ -142,15 +138,13 @@ def _add_virtual_node(transform: pyg.VirtualNode, graph: "KnowledgeGraph") -> "K
     return _name_new(result, ["virtual_node"], ["to_virtual_node", "from_virtual_node"])
 
 
-def _to_sparse_tensor(transform: pyg.ToSparseTensor, graph: "KnowledgeGraph") -> "KnowledgeGraph":
+def _to_sparse_tensor(transform: pyg.ToSparseTensor, graph: Data) -> Data:
     if transform.attr == "edge_type" and graph.edge_index.unique(dim=1).size(1) < graph.num_edges:
         raise InputError("ToSparseTensor would add up the ids of relations that join the same pair")
     return transform.forward(copy.copy(graph))
 
 
-def _name_new(
-    graph: "KnowledgeGraph", entities: Sequence[str] = (), relations: Sequence[str] = ()
-) -> "KnowledgeGraph":
+def _name_new(graph: Data, entities: Sequence[str] = (), relations: Sequence[str] = ()) -> Data:
     """Names the ids that a transform added to `graph`. Those of unseen names move up."""
     known = len(graph.entity_names), graph.num_relations, len(graph.entity_names)
     first = graph.edge_type.new_tensor(known)
@@ -167,7 +161,7 @@ def _name_new(
     return graph
 
 
-_ADAPTED: dict[Any, Callable[[Any, Any], "KnowledgeGraph"]] = {
+_ADAPTED: dict[Any, Callable[[Any, Any], Data]] = {
     pyg.ToUndirected.forward: _to_undirected,
     pyg.RemoveDuplicatedEdges.forward: _remove_duplicated_edges,
     pyg.AddSelfLoops.forward: _add_self_loops,

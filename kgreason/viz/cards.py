@@ -47,7 +47,7 @@ def card_html(result: Answer | Finding, place: int = 0, note: str = "", footer: 
         against = (
             f'<div class="kg-why">Against: {escape(visible(x))}</div>' for x in result.against
         )
-        footer = "".join(against) + footer
+        footer = "".join([*against, footer])  # `+` would escape these, if the footer is Markup.
     if isinstance(result, Answer | Claim) and result.known:
         note = "a known fact"
     if isinstance(result, Claim) and result.error:

@@ -20,7 +20,8 @@ def other(family, quick):
 
 @pytest.mark.parametrize("model", [name for name in MODELS if not MODELS[name].options])
 def test_a_loaded_reasoner_answers_the_same(model, family, quick, tmp_path):
-    reasoner = kgreason.fit(family, model=model, config=quick)
+    config = quick | {"paths": {"epochs": 1, "epoch_size": 128, "hops": 2}}
+    reasoner = kgreason.fit(family, model=model, config=config)
     reasoner.save(tmp_path)
     loaded, query = kgreason.load(tmp_path), family.named(family.test_triples)[0][:2]
     assert loaded.name == model

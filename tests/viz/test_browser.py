@@ -45,6 +45,7 @@ def test_nothing_sticks_out_of_the_page_or_its_card(visit, report, width):
     page.set_viewport_size({"width": width, "height": 800})
     too_wide = "boxes => boxes.filter(box => box.scrollWidth > box.clientWidth).length"
     assert page.locator("html, .kg-card").evaluate_all(too_wide) == 0
+    assert "kg-why" not in page.inner_text("body")
 
 
 def test_the_search_takes_names_and_labels_in_any_case_and_without_accents(
