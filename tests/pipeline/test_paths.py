@@ -55,8 +55,13 @@ def test_the_parts_of_a_score_add_up_in_the_json(default):
         check_proof(answer.proofs[0], facts)
 
 
-def test_a_seed_fixes_the_result(default, family):
+def test_a_seed_fixes_the_result_on_any_number_of_threads(default, family):
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
     again = kgreason.fit(family, options=BRIEF)
+    after = torch.get_num_threads()
+    torch.set_num_threads(before)
+    assert after == 3
     assert_close(again.model.state_dict(), default.model.state_dict(), rtol=0, atol=0)
 
 

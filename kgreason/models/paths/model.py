@@ -4,6 +4,7 @@ import copy
 import logging
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, Self
 
@@ -26,6 +27,7 @@ from kgreason.models.run import Run
 from kgreason.models.teacher import Teacher
 from kgreason.nn import PathConv
 from kgreason.ops import find
+from kgreason.ops.threads import threads_for_loops
 
 logger = logging.getLogger(__name__)
 
@@ -90,7 +92,8 @@ class PathModel(LinkPredictor):
         options = cls.defaults(run.graph, run.time) | run.options
         model = cls._assembled(run.graph, run.layer, run.teacher(), options)
         model.examples = facts_like_validation(run.graph, run.seed)
-        return run.train(model)
+        with threads_for_loops() if model.network.is_fused else nullcontext():
+            return run.train(model)
 
     @property
     def layer(self) -> PathConv:

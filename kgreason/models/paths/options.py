@@ -15,12 +15,8 @@ _EPOCHS, _FEWEST_HOPS = 10, 3
 # A longer training than this takes batches of 128, since noise then limits it more than steps do.
 _LONG_TRAINING = 500_000
 # A frontier sends about this many messages, within bounds that follow the number of entities.
-_MESSAGES_OF_A_HOP, _DENSE_FRONTIER, _NARROWEST_FRONTIER, _ENTITIES_FOR_A_SENDER = (
-    6000,
-    200,
-    140,
-    32,
-)
+_MESSAGES_OF_A_HOP, _DENSE_FRONTIER = 5000, 200
+_NARROWEST_FRONTIER, _ENTITIES_FOR_A_SENDER = 140, 32
 # All entities share the weights, so training grows more slowly than the facts do.
 _GROWTH, _FEWEST_QUERIES, _MOST_QUERIES = 0.6, 20_000, 800_000
 # A graph of this many facts trains for this many queries.
