@@ -170,7 +170,7 @@ class FactIndex(torch.nn.Module):
         missing = position < 0
         fact = self.fact[position]
         if hide is not None:
-            missing |= (fact[:, None] == _as_matrix(hide)).any(dim=1)
+            missing |= (fact[:, None] == as_matrix(hide)).any(dim=1)
         return fact.masked_fill_(missing, -1)
 
     def span(
@@ -200,7 +200,7 @@ class FactIndex(torch.nn.Module):
         if hide is None:
             return Span(start, end - start, start.new_empty(len(start), 0))
         past_the_end = self.edges_of_fact[-1, 0]
-        gaps = self.edges_of_fact[_as_matrix(hide)].flatten(1)
+        gaps = self.edges_of_fact[as_matrix(hide)].flatten(1)
         if gaps.size(1) > 2:
             gaps = gaps.sort(dim=1).values
         irrelevant = gaps < start[:, None]
@@ -234,5 +234,6 @@ class FactIndex(torch.nn.Module):
         return (source * (2 * self.num_relations) + rel) * self.num_entities + target
 
 
-def _as_matrix(hide: Tensor) -> Tensor:
+def as_matrix(hide: Tensor) -> Tensor:
+    """`hide` `[n]` or `[n, k]`, as `[n, k]`."""
     return hide[:, None] if hide.dim() == 1 else hide

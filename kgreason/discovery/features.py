@@ -14,8 +14,8 @@ from kgreason.discovery.candidates import best_first
 from kgreason.discovery.roles import Roles
 from kgreason.models import LinkPredictor
 from kgreason.models.base import distinct_queries
-from kgreason.ops import find, segment_cumsum, take
-from kgreason.ops.ranks import require_numbers, strike
+from kgreason.ops import segment_cumsum, take
+from kgreason.ops.ranks import cells_of, require_numbers, strike
 
 RIVALS = 10
 """An answer is judged beside this many of its query's best."""
@@ -167,7 +167,7 @@ class Assessor:
         for start, _, scores in self._scores(queries.select(first)):
             low, high = torch.searchsorted(query, query.new_tensor([start, start + len(scores)]))
             rows, row = order[low:high], query[low:high] - start
-            own[rows] = _cells(scores, row, queries.tail[rows])
+            own[rows] = cells_of(scores, row, queries.tail[rows]).double()
             rivals[rows], entities[rows] = (part[row] for part in _best(scores, RIVALS + 1))
         return self._among(own, queries.tail, rivals, entities)
 
@@ -226,12 +226,3 @@ def _best(scores: Tensor, top: int) -> tuple[Tensor, Tensor]:
     cell = row[place < top], place[place < top]
     best[cell], entity[cell] = score[place < top], column[place < top]
     return best, entity
-
-
-def _cells(scores: Tensor, row: Tensor, entity: Tensor) -> Tensor:
-    """`scores[row, entity]` `[n]`, which is −inf where a sparse matrix has no entry."""
-    if not scores.is_sparse:
-        return scores[row, entity].double()
-    (rows, entities), width = scores.indices(), scores.size(1)
-    values = torch.nn.functional.pad(scores.values().double(), (0, 1), value=-torch.inf)
-    return values[find(rows * width + entities, row * width + entity)]

@@ -14,7 +14,8 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from kgreason.data import FactIndex, KnowledgeGraph, Queries
+from kgreason.data import FactIndex, KnowledgeGraph, Queries, TypeFilter
+from kgreason.data.fact_index import as_matrix
 from kgreason.errors import InputError
 from kgreason.logic import Proof, Rule
 from kgreason.models.run import Run, Saved
@@ -25,6 +26,8 @@ logger = logging.getLogger(__name__)
 
 MAX_WIDTH = 2**14
 MAX_DRAWS = 10**6
+# Flattens the sigmoid, so that sure answers do not all look alike.
+_POINTS_OF_A_LOG_ODD = 3
 
 
 class TrainingOptions(Options):
@@ -330,7 +333,25 @@ def sparse_scores(row: Tensor, entity: Tensor, score: Tensor, shape: tuple[int, 
     )
 
 
+def rule_out(
+    scores: Tensor, head: Tensor, rel: Tensor, has_loops: Tensor, types: TypeFilter
+) -> Tensor:
+    """Bars answers of the wrong type, and a query's own entity unless its relation `has_loops`.
+
+    `scores` `[batch, entities]` may be changed in place. `head` and `rel` are `[batch]`.
+    """
+    own = scores.gather(1, head[:, None]).masked_fill(~has_loops[rel, None], -torch.inf)
+    # Autograd may need the scores as they were.
+    scores = (scores.clone() if scores.requires_grad else scores).scatter_(1, head[:, None], own)
+    return scores.masked_fill_(~types.mask(rel), -torch.inf) if types.active else scores
+
+
+def belief_in_points(score: Tensor, num_entities: int) -> Tensor:
+    """`[n]` in [0, 1], for `score` `[n]` from a softmax in which an unreached entity scores 0."""
+    return ((score - math.log(num_entities)) / _POINTS_OF_A_LOG_ODD).sigmoid()
+
+
 def distinct_queries(head: Tensor, rel: Tensor, hide: Tensor | None) -> tuple[Tensor, Tensor]:
     """The first row of each distinct query in a batch, and each row's number among them."""
-    hidden = [] if hide is None else (hide[:, None] if hide.dim() == 1 else hide).unbind(1)
+    hidden = [] if hide is None else as_matrix(hide).unbind(1)
     return group_rows([head, rel, *(column + 1 for column in hidden)])

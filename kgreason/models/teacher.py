@@ -10,7 +10,7 @@ from torch import Tensor
 
 from kgreason import memory
 from kgreason.data import FactIndex, KnowledgeGraph, Queries, TypeFilter
-from kgreason.models.base import LinkPredictor
+from kgreason.models.base import LinkPredictor, rule_out
 from kgreason.models.calibration import platt_scaling, ranking_sample
 
 DEFAULT_TEACHER = "complex"
@@ -58,14 +58,7 @@ class Teacher(LinkPredictor):
 
     def predict(self, head: Tensor, rel: Tensor, hide: Tensor | None = None) -> Tensor:
         scores = _hiding(self.score_all, hide, head, rel)
-        own = scores.gather(1, head[:, None]).masked_fill(~self.has_loops[rel, None], -torch.inf)
-        # Autograd may need the scores as they were.
-        scores = (scores.clone() if scores.requires_grad else scores).scatter_(
-            1, head[:, None], own
-        )
-        if self.types.active:
-            scores.masked_fill_(~self.types.mask(rel), -torch.inf)
-        return scores
+        return rule_out(scores, head, rel, self.has_loops, self.types)
 
     def shown_scores(self, score: Tensor) -> Tensor:
         return self.log_odds(score).sigmoid()

@@ -21,7 +21,7 @@ def strike(scores: Tensor, row: Tensor, column: Tensor) -> Tensor:
     """Sets the entries `row`, `column` `[n]` of `scores` `[batch, entities]` to −inf, in place."""
     if not scores.is_sparse:
         return scores.index_put_((row, column), scores.new_tensor(-torch.inf))
-    position = _position(scores, row, column)
+    position = position_of(scores, row, column)
     scores.values()[position[position >= 0]] = -torch.inf
     return scores
 
@@ -29,13 +29,16 @@ def strike(scores: Tensor, row: Tensor, column: Tensor) -> Tensor:
 def score_of(scores: Tensor, column: Tensor) -> Tensor:
     """One score `[batch]` from each row of `scores` `[batch, entities]`; −inf if there is none."""
     inside = column < scores.size(1)
-    column = column * inside
-    if scores.is_sparse:
-        position = _position(scores, torch.arange(len(column), device=column.device), column)
-        picked = torch.cat([scores.values(), scores.values().new_tensor([-torch.inf])])[position]
-    else:
-        picked = scores.gather(1, column[:, None])[:, 0]
+    picked = cells_of(scores, torch.arange(len(column), device=column.device), column * inside)
     return picked.masked_fill(~inside, -torch.inf)
+
+
+def cells_of(scores: Tensor, row: Tensor, column: Tensor) -> Tensor:
+    """`scores[row, column]` `[n]`, which is −inf where a sparse matrix has no entry."""
+    if not scores.is_sparse:
+        return scores[row, column]
+    values = torch.nn.functional.pad(scores.values(), (0, 1), value=-torch.inf)
+    return values[position_of(scores, row, column)]
 
 
 def count_rivals(scores: Tensor, level: Tensor) -> tuple[Tensor, Tensor]:
@@ -63,7 +66,8 @@ def best_entries(scores: Tensor) -> tuple[Tensor, Tensor]:
     return row[first], column[first]
 
 
-def _position(scores: Tensor, row: Tensor, column: Tensor) -> Tensor:
+def position_of(scores: Tensor, row: Tensor, column: Tensor) -> Tensor:
+    """Where the cells `row`, `column` `[n]` are among the values of sparse `scores`, or −1."""
     stored_row, stored_column = scores.indices()
     return find(stored_row * scores.size(1) + stored_column, row * scores.size(1) + column)
 

@@ -31,7 +31,12 @@ from kgreason.models.additive.bonus import Bonus
 from kgreason.models.additive.context import Context
 from kgreason.models.additive.options import AdditiveOptions, fitted_to
 from kgreason.models.additive.proofs import read_proofs
-from kgreason.models.base import LinkPredictor, distinct_queries, sparse_scores
+from kgreason.models.base import (
+    LinkPredictor,
+    belief_in_points,
+    distinct_queries,
+    sparse_scores,
+)
 from kgreason.models.kge import EmbeddingOptions
 from kgreason.models.run import Run, Saved
 from kgreason.models.teacher import DEFAULT_TEACHER, Teacher
@@ -51,8 +56,6 @@ _PACE_OF_CONSTANTS = 2
 _DOUBT = 10
 # Adagrad starts as if it had seen this squared gradient, so one query cannot set a weight.
 _CAUTION = 4.0
-# Flattens the sigmoid, so that sure answers do not all look alike.
-_POINTS_OF_A_LOG_ODD = 3
 _LEAST_WEIGHT = 0.005
 _LEAST_BONUS = 0.25
 
@@ -267,8 +270,8 @@ class AdditiveStudent(LinkPredictor):
         return sparse_scores(row, entity, score, (len(head), self.graph.num_entities))
 
     def beliefs(self, row: Tensor, score: Tensor, rows: int) -> tuple[Tensor, Tensor]:
-        odds = (score - math.log(self.graph.num_entities)) / _POINTS_OF_A_LOG_ODD
-        return odds.sigmoid(), (score - scatter_max(score, row, rows)[0][row]).exp()
+        belief = belief_in_points(score, self.graph.num_entities)
+        return belief, (score - scatter_max(score, row, rows)[0][row]).exp()
 
     def predict_unproved(self, head: Tensor, rel: Tensor) -> Tensor:
         """A chain then speaks for every entity alike, and only rules that name an answer count."""

@@ -13,8 +13,9 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from kgreason.data import KnowledgeGraph, Queries, TypeFilter, facts_like_validation
+from kgreason.data.fact_index import as_matrix
 from kgreason.logic import Proof, Rule
-from kgreason.models.base import LinkPredictor, sparse_scores
+from kgreason.models.base import LinkPredictor, belief_in_points, rule_out, sparse_scores
 from kgreason.models.paths.examples import balanced_examples
 from kgreason.models.paths.neighbors import Neighbors
 from kgreason.models.paths.network import PathNetwork
@@ -26,7 +27,7 @@ from kgreason.models.paths.striking import Chain, chains_of, reached_by
 from kgreason.models.run import Run
 from kgreason.models.teacher import Teacher
 from kgreason.nn import PathConv
-from kgreason.ops import find
+from kgreason.ops.ranks import position_of
 from kgreason.ops.threads import threads_for_loops
 
 logger = logging.getLogger(__name__)
@@ -37,8 +38,6 @@ _TEACHERS_GUESSES = 16
 _BEAM, _WIDE_BEAM = 32, 256
 # Up to this many entities, dense scores are faster to rank than sparse ones.
 _MOST_DENSE = 2**16
-# Flattens the sigmoid, so that sure answers do not all look alike.
-_POINTS_OF_A_LOG_ODD = 3
 
 
 class PathModel(LinkPredictor):
@@ -161,18 +160,14 @@ class PathModel(LinkPredictor):
         return self._less_struck(queries, scores) if self._struck else scores
 
     def beliefs(self, row: Tensor, score: Tensor, rows: int) -> tuple[Tensor, Tensor]:
-        odds = (score - math.log(self.graph.num_entities)) / _POINTS_OF_A_LOG_ODD
-        return odds.sigmoid(), super().beliefs(row, score, rows)[1]
+        belief = belief_in_points(score, self.graph.num_entities)
+        return belief, super().beliefs(row, score, rows)[1]
 
     @torch.no_grad()
     def predict_unproved(self, head: Tensor, rel: Tensor) -> Tensor:
         """The prior alone."""
         scores = self.network.all_priors(self.neighbors, rel)
-        own = scores.gather(1, head[:, None]).masked_fill(~self.has_loops[rel, None], -torch.inf)
-        scores.scatter_(1, head[:, None], own)
-        if self.types.active:
-            scores.masked_fill_(~self.types.mask(rel), -torch.inf)
-        return scores
+        return rule_out(scores, head, rel, self.has_loops, self.types)
 
     @torch.no_grad()
     def explain(
@@ -235,8 +230,7 @@ class PathModel(LinkPredictor):
         for trace in self._traces(queries.select(row)._replace(tail=entity), _WIDE_BEAM):
             cells, points = row[trace.rows], self._writer.struck_points(trace.asked, trace.paths)
             if scores.is_sparse:
-                stored, size = scores.indices(), scores.size(1)
-                place = find(stored[0] * size + stored[1], cells * size + trace.asked.tail)
+                place = position_of(scores, cells, trace.asked.tail)
                 scores.values()[place] -= scores.values().new_tensor(points)
             else:
                 scores[cells, trace.asked.tail] -= scores.new_tensor(points)
@@ -274,4 +268,4 @@ class _Prior(LinkPredictor):
 def _with_matrix(head: Tensor, rel: Tensor, tail: Tensor, hide: Tensor | None) -> Queries:
     """The queries, each column `[batch]`, with `hide` as `[batch, k]`."""
     hide = torch.full_like(head, -1) if hide is None else hide
-    return Queries(head, rel, tail, hide[:, None] if hide.dim() == 1 else hide)
+    return Queries(head, rel, tail, as_matrix(hide))
