@@ -2,7 +2,7 @@
 
 from kgreason.data.encoding import NamedTriple
 from kgreason.data.fact_index import FactIndex, Span
-from kgreason.data.graph import KnowledgeGraph, is_among
+from kgreason.data.graph import KnowledgeGraph, is_among, pair_keys
 from kgreason.data.growth import grow, shrink
 from kgreason.data.network import GroundedNetwork
 from kgreason.data.queries import Queries
@@ -32,6 +32,7 @@ __all__ = [
     "grow",
     "hold_out",
     "is_among",
+    "pair_keys",
     "reversed_chains",
     "shrink",
     "validation_sample",

@@ -429,6 +429,12 @@ def renumber(triples: Tensor, new_id: Tensor) -> Tensor:
     return torch.stack([new_id[triples[:, 0]], triples[:, 1], new_id[triples[:, 2]]], dim=1)
 
 
+def pair_keys(head: Tensor, tail: Tensor, num_entities: int) -> Tensor:
+    """One integer `[n]` for each `head` and `tail` `[n]` in either order, or −1 if they are one."""
+    low, high = head.minimum(tail), head.maximum(tail)
+    return (low * num_entities + high).masked_fill_(low == high, -1)
+
+
 def is_among(triples: Tensor, others: Tensor) -> Tensor:
     """Whether each of `triples` `[n, 3]` is one of `others` `[m, 3]`, `[n]`."""
     return _positions(triples.unbind(1), others.unbind(1)) >= 0

@@ -5,6 +5,8 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
+from kgreason.data.graph import KnowledgeGraph
+
 
 class Queries(NamedTuple):
     """A batch of questions `(head, rel, ?)`, each with one right answer.
@@ -36,6 +38,15 @@ class Queries(NamedTuple):
             torch.cat([tail, head]),
             fact.repeat(2),
         )
+
+    @classmethod
+    def from_facts(cls, graph: KnowledgeGraph, facts: Tensor | None = None) -> Self:
+        """As `from_triples`, for the ids `facts` `[n]` or all the evidence. Each hides itself."""
+        if facts is None:
+            return cls.from_triples(graph.triples, graph.num_relations, evidence=True)
+        (head, tail), rel = graph.edge_index[:, facts], graph.edge_type[facts]
+        queries = cls.from_triples(torch.stack([head, rel, tail], dim=1), graph.num_relations)
+        return queries._replace(hide=facts.repeat(2))
 
     @property
     def hidden(self) -> Tensor | None:

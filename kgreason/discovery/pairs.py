@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from kgreason.data import FactIndex
+from kgreason.data import FactIndex, pair_keys
 from kgreason.ops import find_all, segment_sum
 
 _MOST_RELATIONS = 128
@@ -82,9 +82,7 @@ class Pairs:
         return found.index_put_((joined[seen],), sureness[seen])
 
     def _key(self, triples: Tensor) -> Tensor:
-        """`[n]`: the two entities of `triples` `[n, 3]` in any order, or −1 if they are one."""
-        low, high = triples[:, 0].minimum(triples[:, 2]), triples[:, 0].maximum(triples[:, 2])
-        return (low * self._index.num_entities + high).masked_fill_(low == high, -1)
+        return pair_keys(*triples.T[::2], self._index.num_entities)
 
     def _directed(self, triples: Tensor) -> Tensor:
         """`[n]`: the relation of `triples` `[n, 3]`, from the lower entity to the higher."""

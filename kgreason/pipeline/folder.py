@@ -18,7 +18,6 @@ from kgreason.errors import InputError
 from kgreason.io.atomic import check_writable, replace_file
 from kgreason.io.text import StrPath
 from kgreason.pipeline.manifest import FORMAT, MANIFEST, VERSION, Manifest, read_manifest
-from kgreason.pipeline.manifest import has_manifest as has_manifest
 from kgreason.pipeline.migrations import MIGRATIONS
 from kgreason.pipeline.serial import naming
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from kgreason.data import FactIndex, KnowledgeGraph
+from kgreason.data import FactIndex, KnowledgeGraph, Queries
 from kgreason.errors import InputError
 from tests.oracles import facts_of, random_graph
 
@@ -51,3 +51,10 @@ def test_labels_are_always_there_and_travel_with_the_graph(tmp_path):
     for copy in (*copies, graph.evidence_only(), torch.load(tmp_path / "graph.pt")):
         assert copy.labels == {"a": "Ann", "r": "knows"}
     assert "Ann" not in repr(graph)
+
+
+def test_the_queries_of_some_facts_are_rows_of_those_of_all():
+    graph, facts = random_graph(0), torch.tensor([5, 0, 5])
+    rows = Queries.from_facts(graph).select(torch.cat([facts, facts + graph.num_edges]))
+    assert all(map(torch.equal, Queries.from_facts(graph, facts), rows))
+    assert rows.hide.tolist() == [5, 0, 5] * 2
