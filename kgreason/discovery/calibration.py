@@ -13,13 +13,13 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from kgreason.data import KnowledgeGraph, validation_sample
+from kgreason.data import KnowledgeGraph
+from kgreason.discovery.examples import draw_examples
 from kgreason.discovery.features import PRIOR_WEIGHTS, Assessor
 from kgreason.discovery.gaps import WIDEST_GAP, estimate_gaps, review_shift, upper_curve, with_doubt
 from kgreason.discovery.regression import Examples, cross_fit
-from kgreason.discovery.sample import SAMPLE, AbsentSample
+from kgreason.discovery.sample import SAMPLE
 from kgreason.models import LinkPredictor
-from kgreason.models.paths.examples import can_have_a_path
 from kgreason.ops import segment_sum
 from kgreason.utils import Options
 
@@ -31,10 +31,10 @@ _MOST_INTERCEPTS = 128
 _KNEE, _HALFWAY = -4.0, 100
 # The second fit allows for a gap that is this much wider than the first one found.
 _MARGIN = 1.1
+# A threshold needs so many false facts, and this lead of true positives over false ones.
 _FEWEST_FALSE, _LEAST_MARGIN = 20, 0.3
+# With fewer validation facts than this, the test facts are used too.
 _ENOUGH = 1_000
-# A stratum has at least this many validation facts.
-_STRATUM, _MOST_STRATA = 15, 8
 
 
 class Calibration(Options):
@@ -96,13 +96,12 @@ class Calibration(Options):
             graph = graph.with_borrowed_facts()
             # Accepted facts were not picked by chance. As evidence they would leave a graph that
             # seems to lack nothing, and would vouch for the very facts that suggested them.
-            if len(accepted):
-                accepted = accepted[graph.contains(accepted)]
-                graph = graph.edge_subgraph(~graph.replace(accepted).contains(graph.triples))
+            accepted = accepted[graph.contains(accepted)]
+            graph = graph.without_triples(accepted)
             model = model.with_evidence(graph).eval()
         # The false rows of a test file must teach nothing.
         assessor = Assessor(model, graph.replace(test_false_triples=valid[:0]))
-        examples, verdict, slips = _gather(assessor, valid, accepted, sample, is_random)
+        examples, verdict, slips = draw_examples(assessor, valid, accepted, sample, is_random)
         facts = assessor.roles.facts[: graph.num_relations]
         pairs = assessor.roles.players.view(2, -1).prod(dim=0)
         fitted = cls.of(examples, slips, facts, room=int((pairs - facts).sum()))
@@ -142,10 +141,8 @@ class Calibration(Options):
         gaps, exceptions = with_doubt(gaps, odds, belief, facts, room)
         relation = relation[is_known]
         is_weak = (odds + (-gaps[relation]).log1p() < slips[is_known].log()).double()
-        weak, count = (
-            segment_sum(is_weak, relation, len(facts)),
-            relation.bincount(minlength=len(facts)),
-        )
+        weak = segment_sum(is_weak, relation, len(facts))
+        count = relation.bincount(minlength=len(facts))
         intercepts = torch.zeros_like(gaps).index_copy_(0, common, weights[width + 1 :])
         return cls(
             weights=weights[:width].tolist(),
@@ -177,53 +174,6 @@ class Calibration(Options):
         odds = features @ features.new_tensor(self.weights) + intercepts[relation]
         odds = odds + self.steepening * (odds - knees[relation]).relu()
         return -(-odds).logaddexp(odds.new_tensor(math.log(self.exceptions))), gaps[relation]
-
-
-def _gather(
-    assessor: Assessor, valid: Tensor, accepted: Tensor, sample: int, is_random: bool
-) -> tuple[Examples, Tensor, Tensor]:
-    """Examples from the known facts `valid` `[n, 3]`, with their verdicts and slips.
-
-    Args:
-        accepted: `[m, 3]`, true facts that the evidence lacks.
-        is_random: `valid` is known to be a random sample of the facts.
-    """
-    graph, known, absent = assessor.graph, assessor.known, AbsentSample(assessor, sample)
-    false = graph.false_triples[graph.can_score(graph.false_triples)]
-    unreviewed = absent.triples[~graph.replace(accepted).contains(absent.triples)]
-    parts = [validation_sample(part, sample) for part in (valid, accepted, false)]
-    # An entity's only fact is never held out, so the validation facts do not stand for those.
-    could_be_held = can_have_a_path(graph.replace(known.triples))
-    totals = max(int(could_be_held.sum()), len(valid)), len(accepted), len(false)
-    shares = [len(part) / max(total, 1) for part, total in zip(parts, totals, strict=True)]
-    triples = torch.cat([*parts, unreviewed])
-    part = torch.repeat_interleave(valid.new_tensor([*map(len, parts), len(unreviewed)]))
-    assessed = assessor(triples)
-    rate, verdict = absent.rate(triples[:, 1], assessed), part.new_tensor([0, 1, -1, 0])[part]
-    weight = (rate / rate.new_tensor([*shares, 1])[part]).where(verdict != 0, 1)
-    known_rate = torch.full_like(rate, shares[0])
-    if is_random and len(parts[0]) >= 2 * _STRATUM:
-        others = could_be_held.nonzero()[:, 0]
-        others = known.triples[others[:: len(others) // (10 * sample) + 1]]
-        everyone = assessor.pair_features(others)[:, -1].contiguous()
-        known_rate *= _luck(assessed.features[:, -1], part == 0, everyone)
-    is_known = (part == 0).double()
-    examples = Examples(assessed.features, triples[:, 1], is_known, known_rate, rate, weight)
-    return examples, verdict, assessed.slips
-
-
-def _luck(value: Tensor, is_drawn: Tensor, everyone: Tensor) -> Tensor:
-    """`[n]`: how many facts with about each `value` `[n]` were drawn, over the number to expect.
-
-    This is post-stratification. `everyone` `[m]` has the values of all the facts, and so lets those
-    that the model trained on take the noise out of a small sample.
-    """
-    size = int(is_drawn.sum())
-    strata = min(size // _STRATUM, _MOST_STRATA)
-    cuts = everyone.quantile(torch.arange(1, strata, device=value.device).double() / strata)
-    stratum = torch.bucketize(value.contiguous(), cuts)
-    expected = torch.bucketize(everyone, cuts).bincount(minlength=strata) * size / len(everyone)
-    return ((stratum[is_drawn].bincount(minlength=strata) + 1) / (expected + 1))[stratum]
 
 
 def _gap_fields(gaps: Tensor, facts: Tensor) -> dict[str, Any]:

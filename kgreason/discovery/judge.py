@@ -9,8 +9,10 @@ from torch import Tensor
 
 from kgreason.data import KnowledgeGraph, NamedTriple, Queries
 from kgreason.discovery.calibration import Calibration
+from kgreason.discovery.constraints import Constraints, LearnedSchema
 from kgreason.discovery.features import Assessed, Assessor
-from kgreason.discovery.schema import Constraints, Schema
+from kgreason.discovery.schema import Schema
+from kgreason.errors import InputError
 from kgreason.models import LinkPredictor
 
 WRONG = 0.01
@@ -20,6 +22,8 @@ WRONG = 0.01
 _SUREST = math.log(9999)
 # Two roles clash if they share this much less of their players than chance would have it.
 _CLASH = 0.15
+
+Kind = Literal["false", "conflict", "type", "complete"]
 
 
 class Judged(NamedTuple):
@@ -55,7 +59,7 @@ class Judged(NamedTuple):
 class Objection(NamedTuple):
     """A piece of evidence against a triple, with the known `facts` that it rests on."""
 
-    kind: Literal["false", "conflict", "type", "complete"]
+    kind: Kind
     text: str
     facts: list[NamedTriple]
 
@@ -83,7 +87,7 @@ class Judge:
         """Judges `triples` `[n, 3]`, each without the fact `hide` `[n]`, where that is not −1."""
         assessor, size = self.assessor, len(triples)
         assessed = assessor(triples, hide)
-        standing, queries = assessed.standing, assessor.for_model(assessed.queries)
+        standing, queries = assessed.standing, assessor.ranker.for_model(assessed.queries)
         forward = torch.arange(size, device=triples.device)
         best = forward + size * standing.belief.view(2, size).argmax(dim=0)
         # A rival matters most in the direction in which the relation has the fewer values.
@@ -99,6 +103,11 @@ class Judge:
                 plausible = (is_supported & (probability > 0)) | (probability >= 0.5)
         own = assessed.fact >= 0, plausible, standing.score[best], queries.select(best)
         return Judged(triples, probability, *own, rival, standing.rival_score[contested])
+
+    def require_calibration(self) -> Calibration:
+        if self.calibration is None:
+            raise InputError("this reasoner has no probabilities: it had no validation facts")
+        return self.calibration
 
     def probability(self, triples: Tensor, assessed: Assessed) -> Tensor:
         """`[n]`: that each of `triples` `[n, 3]` is true. It needs a calibration."""
@@ -135,7 +144,7 @@ class Judge:
         head, rel, _, hide = self.assessor.queries(triples)
         found: list[list[Objection]] = [[] for _ in range(size)]
 
-        def raise_for(rows: Tensor, kind: str, text: str, role: Tensor | None = None) -> None:
+        def object_to(rows: Tensor, kind: Kind, text: str, role: Tensor | None = None) -> None:
             """For the queries in the mask `rows`, with their entity's facts of `role` `[2n]`."""
             for row in rows.nonzero()[:, 0].tolist():
                 facts, own = [], slice(row, row + 1)
@@ -144,28 +153,27 @@ class Judge:
                     position = position if kind == "conflict" else position[:1]
                     facts = self.graph.named(known.triples[known.fact[position]])
                 end, other = ("head", "tail") if row < size else ("tail", "head")
-                found[row % size].append(Objection(kind, text.format(end=end, other=other), facts))  # type: ignore[arg-type]
+                found[row % size].append(Objection(kind, text.format(end=end, other=other), facts))
 
         is_false = self.assessor.false.lookup(*triples.unbind(1)) >= 0
-        raise_for(is_false, "false", "it is known to be false")
+        object_to(is_false, "false", "it is known to be false")
         has_others = known.span(head, rel, hide=hide).size > 0
         text = "this relation allows one {other} for each {end}, and another is known"
-        raise_for(rules.single[rel] & has_others, "conflict", text, rel)
+        object_to(rules.single[rel] & has_others, "conflict", text, rel)
         misfits = rules.misfits(head, rel)
-        raise_for(misfits, "type", "its {end} has none of the types that this relation takes")
+        object_to(misfits, "type", "its {end} has none of the types that this relation takes")
         _, lift, other = self.assessor.roles.fit(head, rel, hide)
         text = "an entity with such a fact is hardly ever the {end} of this relation"
-        raise_for((lift < _CLASH) & ~misfits, "type", text, other)
+        object_to((lift < _CLASH) & ~misfits, "type", text, other)
         is_absent = hide[:size, 0] < 0
         text = "the relation is complete, and the graph lacks this fact"
-        raise_for(rules.complete[rel[:size]] & is_absent, "complete", text)
+        object_to(rules.complete[rel[:size]] & is_absent, "complete", text)
         return found
 
     @cached_property
     def schema(self) -> Schema:
         """As it is learned from the graph, with the corrections."""
-        complete = self.calibration.complete if self.calibration else []
-        return Schema.learn(self.graph, self.assessor.roles, complete, self.corrections)
+        return self._learned.by_name()
 
     def corrected(self, text: str) -> Schema:
         """All corrections, the earlier ones too, after `text`: an edited `schema.to_toml()`."""
@@ -182,9 +190,14 @@ class Judge:
         return breaks.view(2, len(triples)).any(dim=0) | is_surplus
 
     @cached_property
+    def _learned(self) -> LearnedSchema:
+        complete = self.calibration.complete if self.calibration else []
+        return LearnedSchema(self.graph, self.assessor.roles, complete, self.corrections)
+
+    @cached_property
     def _constraints(self) -> Constraints:
-        return Constraints(self.graph, self.schema)
+        return Constraints(self._learned)
 
     @cached_property
     def _stated_constraints(self) -> Constraints:
-        return Constraints(self.graph, self.schema, self.corrections)
+        return Constraints(self._learned, self.corrections)

@@ -51,9 +51,7 @@ def measure_reliability(judge: Judge, triples: Tensor) -> Reliability:
     It takes as many suggestions as there are `triples`. These are only some of the missing facts,
     so each of them that is found stands for the others too.
     """
-    assessor, calibration = judge.assessor, judge.calibration
-    if calibration is None:
-        raise InputError("this reasoner has no probabilities: it had no validation facts")
+    assessor, calibration = judge.assessor, judge.require_calibration()
     triples = triples[judge.graph.can_score(triples)]
     if len(triples) == 0:
         raise InputError("none of these facts can be judged: the evidence lacks their names")

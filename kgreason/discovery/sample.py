@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from kgreason.discovery.features import RIVALS, Assessed, Assessor, Standing
+from kgreason.discovery.features import Assessed, Assessor
+from kgreason.discovery.standing import RIVALS, Standing
 from kgreason.ops import distinct_rows
 
 SAMPLE = 2_000
@@ -46,7 +47,7 @@ class AbsentSample:
         rel = torch.cat([rel[is_open], roles.role[pair]])
         batches = [
             (known.as_stored(*found[:3]), *standing)
-            for _, found, standing in assessor.best_answers(head, rel, RIVALS)
+            for _, found, standing in assessor.ranker.best_answers(head, rel, RIVALS)
         ]
         found, *columns = map(torch.cat, zip(*batches, strict=True))
         standing = Standing(*columns)

@@ -6,10 +6,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from kgreason.discovery.features import RIVALS, Assessed
+from kgreason.discovery.features import Assessed
 from kgreason.discovery.judge import Judge, Judged
 from kgreason.discovery.roles import Roles
-from kgreason.errors import InputError
+from kgreason.discovery.standing import RIVALS
 from kgreason.ops import scatter_max
 from kgreason.training.progress import tracked
 
@@ -35,7 +35,7 @@ def suggest(judge: Judge, *, relation: int | None, top: int, budget: int, progre
     listed, odds = graph.edge_index.new_empty(0, 3), graph.edge_index.new_empty(0).double()
     answers = min(max(top, RIVALS), _ANSWERS_OF_A_QUERY)
     with tracked("suggesting", len(head), progress) as advance:
-        for asked, found, standing in assessor.best_answers(head, rel, answers):
+        for asked, found, standing in assessor.ranker.best_answers(head, rel, answers):
             # Until it is on the shortlist, a triple is taken to look the same from its tail.
             triples = torch.stack(found[:3], dim=1)
             guess = judge.log_odds(triples, assessor(triples, standing=standing.twice()))
@@ -52,8 +52,7 @@ def audit(judge: Judge, *, relation: int | None, top: int, progress: bool) -> Ju
 
     If there are many, it glances at all, and judges the suspects until its list has settled.
     """
-    if judge.calibration is None:
-        raise InputError("this reasoner has no probabilities: it had no validation facts")
+    judge.require_calibration()
     facts, assessor = judge.graph.triples, judge.assessor
     facts = facts if relation is None else facts[facts[:, 1] == relation]
     size, odds = len(facts), facts.new_empty(0).double()

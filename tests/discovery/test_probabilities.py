@@ -8,11 +8,12 @@ import kgreason
 from kgreason.data import FactIndex, KnowledgeGraph, Queries
 from kgreason.datasets import generate_family
 from kgreason.discovery import Calibration, Judge, Reliability, best_candidates
-from kgreason.discovery.features import RIVALS, Assessor
+from kgreason.discovery.features import Assessor
 from kgreason.discovery.pairs import Pairs
 from kgreason.discovery.regression import Examples, regress
 from kgreason.discovery.sample import AbsentSample
 from kgreason.discovery.search import suggest
+from kgreason.discovery.standing import RIVALS
 
 
 def suggested(judge, top=500):

@@ -1,3 +1,4 @@
+import random
 import tomllib
 
 import pytest
@@ -6,13 +7,15 @@ import torch
 from kgreason import InputError, KnowledgeGraph
 from kgreason.data import FactIndex
 from kgreason.discovery import Schema
+from kgreason.discovery.constraints import Constraints, LearnedSchema
 from kgreason.discovery.roles import Roles
 from kgreason.discovery.search import audit, suggest
 
 
 def learned(facts, corrections=None, **parts):
     graph = KnowledgeGraph.from_triples(facts, **parts)
-    return Schema.learn(graph, Roles(FactIndex.from_graph(graph)), [], corrections or Schema())
+    roles = Roles(FactIndex.from_graph(graph))
+    return LearnedSchema(graph, roles, [], corrections or Schema()).by_name()
 
 
 def best(judge, relation):
@@ -63,6 +66,34 @@ def test_given_types_are_used():
 def test_a_correction_follows_a_learned_type_that_changes_its_name():
     schema = learned(BOOKS, Schema(types={"firm0": ["head of wrote", "charity"]}))
     assert schema.types["firm0"] == ["head of born in", "charity"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("only_stated", [False, True])
+def test_misfits_match_the_schema_by_name(seed, only_stated):
+    graph, rng = KnowledgeGraph.from_triples(BOOKS), random.Random(seed)
+    kinds = ["head of wrote", "tail of wrote", "head of printed", "robot", "ghost"]
+    retyped = [*rng.sample(graph.entity_names, 6), "a stranger"]
+    stated = Schema.checked(
+        {
+            "types": {name: rng.sample(kinds[:4], rng.randrange(3)) for name in retyped},
+            "relations": {"wrote": {"heads": rng.sample(kinds, seed % 3)}},
+        }
+    )
+    whole = LearnedSchema(graph, Roles(FactIndex.from_graph(graph)), [], stated)
+    schema, expected = whole.by_name(), []
+    in_use = {kind for name in graph.entity_names for kind in schema.types[name]}
+    roles = [(name, end) for end in ("heads", "tails") for name in graph.relation_names]
+    for entity in graph.entity_names:
+        for relation, end in roles:
+            own, takes = set(schema.types[entity]), set(getattr(schema.relations[relation], end))
+            binds = not only_stated or entity in retyped or (relation, end) == ("wrote", "heads")
+            expected.append(bool(binds and own and takes & in_use and not own & takes))
+    pairs = torch.cartesian_prod(torch.arange(graph.num_entities), torch.arange(len(roles)))
+    assert (
+        Constraints(whole, stated if only_stated else None).misfits(*pairs.T).tolist() == expected
+    )
+    assert any(expected)
 
 
 def test_a_second_value_conflicts_with_the_known_one(judge, facts, ids_of):
