@@ -1,3 +1,3 @@
-from kgreason.cli import program
+from kgreason.cli import main
 
-program()
+main()

@@ -13,7 +13,6 @@ from kgreason.cli.building import datasets, demo, fit, mine, models
 from kgreason.cli.curating import add, label, origins, remove, review, schema, strike
 from kgreason.cli.discovering import audit, check, suggest
 from kgreason.cli.reporting import report
-from kgreason.cli.startup import quick_exit
 from kgreason.cli.text import inert
 from kgreason.errors import InputError
 
@@ -62,9 +61,3 @@ def main(arguments: list[str] | None = None) -> None:
     finally:
         logger.removeHandler(notes)
         logger.setLevel(level)
-
-
-def program() -> None:
-    """`main`, as all that a process does."""
-    with quick_exit():
-        main()

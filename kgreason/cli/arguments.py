@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from kgreason import io, pipeline
-from kgreason.cli.startup import exit_in_full, import_library
+from kgreason.cli.startup import import_library
 from kgreason.errors import InputError
 from kgreason.memory import set_memory_budget
 from kgreason.pipeline.manifest import read_manifest
@@ -85,7 +85,6 @@ def name_or_class(text: str | None) -> Any:
     """Imports the class of `package.module:Class`. Any other text, and a path, stays as it is."""
     if text is None or not _CLASS.fullmatch(text) or os.path.exists(text):
         return text
-    exit_in_full()
     if os.getcwd() not in sys.path:  # As under `python -m`, but it hides no installed package.
         sys.path.append(os.getcwd())
     try:

@@ -29,6 +29,7 @@ from kgreason.cli.arguments import (
     open_reasoner,
     reading,
 )
+from kgreason.display import counted
 from kgreason.errors import InputError
 from kgreason.io.atomic import check_result
 
@@ -169,6 +170,8 @@ def rules(
         raise InputError("--out writes a rule file, so it goes without --json")
     if out is None and form != RuleFormat.prolog:
         raise InputError("--format is the form of a rule file, so it goes with --out")
+    if out is not None:
+        check_result(out, force=force)
     reasoner = open_reasoner(folder, model)
     if struck:
         wanted = [x for x in reasoner.struck if relation in (None, x.head.relation)]
@@ -180,7 +183,7 @@ def rules(
         if form == RuleFormat.datalog:  # An engine has only the file, and no training.
             found = [replace(rule, weight=own.get("gate", rule.weight)) for rule, own in listed]
         written = io.export_rules(found, out, reasoner.labels, form=form.value, force=force)
-        print(f"{written} rules in {text.inert(str(out))}")
+        print(f"{counted(written, 'rule')} in {text.inert(str(out))}")
     elif as_json:
         for rule, learned in listed:
             print(json.dumps(rule.to_json() | {"learned": learned}))

@@ -29,6 +29,7 @@ from kgreason.cli.arguments import (
     reading,
 )
 from kgreason.cli.startup import import_library
+from kgreason.display import counted
 from kgreason.io.atomic import check_result
 
 logger = logging.getLogger(__name__)
@@ -156,7 +157,7 @@ def mine(
     found = pipeline.mine(data, seed=seed, device=device, config=config, max_length=max_length)
     if processes.rank() == 0:
         written = io.export_rules(found, out, data.labels, MINED_NOTE, form=form.value, force=force)
-        print(f"{written} rules in {text.inert(str(out))}")
+        print(f"{counted(written, 'rule')} in {text.inert(str(out))}")
 
 
 def models() -> None:

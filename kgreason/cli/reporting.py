@@ -38,10 +38,9 @@ def report(
     memory: Memory = None,
 ) -> None:
     """Write one offline HTML page: suggestions with drawn proofs, metrics and rules."""
-    if out is not None:
-        check_result(out, force=force)
-    reasoner = open_reasoner(folder, model, device)
     out = out or folder / "report.html"
+    check_result(out, force=force)
+    reasoner = open_reasoner(folder, model, device)
     title = title or folder.resolve().name
     viz.write_report(
         reasoner, out, title=title, top=top, budget=budget, arithmetic=arithmetic, force=force

@@ -112,17 +112,6 @@ def format_changes(changes: Sequence["Change"], labels: Mapping[str, str]) -> st
     return "\n".join(lines) if changes else "nothing is on record"
 
 
-def _verdict(finding: "Finding") -> str:
-    if getattr(finding, "known", False):
-        return "a known fact"
-    words = {True: "plausible", False: "implausible", None: ""}
-    return words[getattr(finding, "plausible", None)]
-
-
-def _indented(lines: Sequence[str], width: int) -> list[str]:
-    return [" " * width + inert(line) for line in lines]
-
-
 def format_rules(rules: Sequence[tuple["Rule", dict[str, float]]]) -> str:
     learned = list(rules[0][1]) if rules else []
     rows = []
@@ -140,3 +129,14 @@ def format_rules(rules: Sequence[tuple["Rule", dict[str, float]]]) -> str:
     used = [i for i in range(len(header)) if not rows or any(row[i] for row in rows)]
     header, *rows = ([row[i] for i in used] for row in (header, *rows))
     return table(header, rows, ">" * (len(header) - 1) + "<")
+
+
+def _verdict(finding: "Finding") -> str:
+    if getattr(finding, "known", False):
+        return "a known fact"
+    words = {True: "plausible", False: "implausible", None: ""}
+    return words[getattr(finding, "plausible", None)]
+
+
+def _indented(lines: Sequence[str], width: int) -> list[str]:
+    return [" " * width + inert(line) for line in lines]

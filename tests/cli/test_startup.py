@@ -27,6 +27,7 @@ def process(*arguments):
         ("suggest model --out a.doc", "end the name in"),
         ("audit model --json --format csv", "goes without"),
         ("report model --out quick.toml", "may hold work of yours"),
+        ("rules model --out quick.toml", "may hold work of yours"),
         ("mine data --out quick.toml", "may hold work of yours"),
     ],
 )
@@ -63,18 +64,15 @@ assert torch_geometric.datasets.KarateClub()[0].num_nodes == 34
     assert done.returncode == 0, done.stderr[-2000:]
 
 
-@pytest.mark.parametrize(("model", "kept"), [("paths", ""), ("own:log", "never closed")])
-def test_exit_handlers_run_and_only_a_users_own_code_gets_a_full_exit(model, kept, workspace):
-    (workspace / "own.py").write_text("log = open('log', 'w'); log.write('never closed')")
-    code = f"""
-import atexit, sys
-from kgreason.cli import arguments, startup
-with startup.quick_exit():
-    atexit.register(print, "handled")
-    import own
-    arguments.name_or_class({model!r})
-    sys.exit(0)
+def test_a_command_ends_as_any_program_does(run, workspace):
+    code = """
+import atexit, runpy, sys
+atexit.register(print, "handled")
+log = open("log", "w")
+log.write("never closed")
+sys.argv[1:] = ["origins", "model"]
+runpy.run_module("kgreason", run_name="__main__")
 """
     done, _ = process("-c", code)
-    assert (done.returncode, done.stdout) == (0, "handled\n")
-    assert (workspace / "log").read_text() == kept
+    assert (done.returncode, done.stdout) == (0, "nothing is on record\nhandled\n")
+    assert (workspace / "log").read_text() == "never closed"
