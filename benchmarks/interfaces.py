@@ -1,12 +1,15 @@
 """Times each command and its Python call. From the checkout: python -m benchmarks.interfaces
 
 A command is a whole process. A Python call is the first one on a reasoner that is loaded already,
-so it includes whatever that call has to index. Loops are compiled beforehand.
+so it includes whatever that call has to index. Loops are compiled beforehand, except in the rows
+that say otherwise. The table goes to standard output, and each row to standard error when it ends.
 """
 
 import argparse
+import compileall
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -25,19 +28,32 @@ import kgreason
 from benchmarks.papers import in_every_form, papers, write_tsv
 from kgreason import pipeline, viz
 
-TEST_FACTS, CLAIMS, BUDGET = 500, 100, 2000
+TEST_FACTS, CLAIMS, BUDGET, WARM_UP = 500, 100, 2000, 2000
 AUDITED = "advised_by"
+IMPORT, PREDICT = "`import torch`, to compare with", "`predict`, one query"
+FIT, UNCOMPILED = "`fit`, briefly, and `evaluate`", "the first time after installing"
+
+Times = dict[str, list[float | None]]
 
 
 class Job(NamedTuple):
-    """A row of the table: a call that gets a loaded reasoner, and the arguments of a process."""
+    """A row of the table: a call that gets a loaded reasoner, and the arguments of a process.
+
+    Attributes:
+        repeats: the process's time is the median of so many.
+        compiles: the process does not get the loops that are compiled already.
+    """
 
     name: str
     call: Callable[[kgreason.Reasoner], Any] | None
     command: list[Any] | None = None
+    repeats: int = 1
+    compiles: bool = False
 
 
-def jobs(frame: pd.DataFrame, folder: Path, device: str, queries: int) -> Iterator[Job]:
+def jobs(
+    frame: pd.DataFrame, folder: Path, device: str, queries: int, repeats: int
+) -> Iterator[Job]:
     """Writes the files that they need. The first job saves the reasoner for the others."""
     test, data, saved, copy = frame[:TEST_FACTS], *(folder / x for x in ("data", "saved", "copy"))
     write_tsv(test, data / "test.tsv")
@@ -55,19 +71,18 @@ def jobs(frame: pd.DataFrame, folder: Path, device: str, queries: int) -> Iterat
     def command(*arguments: Any) -> list[Any]:
         return ["-m", "kgreason", *arguments]
 
-    yield Job(
-        f"`fit` on {queries:,} queries, and `evaluate`",
-        lambda _: kgreason.fit(data, config=config, device=device, out=saved).evaluate(),
-        command("fit", data, "--config", config, "--out", folder / "fitted", *on),
-    )
-    yield Job("`import torch`, to compare with", None, ["-c", "import torch"])
-    yield Job("`--help`", None, command("--help"))
+    def fit(_: None) -> None:
+        kgreason.fit(data, config=config, device=device, out=saved, progress=False).evaluate()
+
+    fitting = command("fit", data, "--config", config, *on, "--out")
+    yield Job(FIT, fit, [*fitting, folder / "fitted"])
+    yield Job(f"`fit`, {UNCOMPILED}", None, [*fitting, folder / "first"], compiles=True)
     yield Job("`load`", lambda _: kgreason.load(saved, device=device))
-    yield Job(
-        "`predict`, one query",
-        lambda own: own.ask(head, relation, reasons=True),
-        command("predict", copy, "--head", head, "--relation", relation, *on),
-    )
+    yield Job("`--help`", None, command("--help"), repeats)
+    yield Job(IMPORT, None, ["-c", "import torch"], repeats)
+    asking = command("predict", copy, "--head", head, "--relation", relation, *on)
+    yield Job(PREDICT, lambda own: own.ask(head, relation, reasons=True), asking, repeats)
+    yield Job(f"`predict`, {UNCOMPILED}", None, asking, compiles=True)
     yield Job(
         f"`check`, {CLAIMS} claims",
         lambda own: own.check(claims, reasons=True),
@@ -134,62 +149,84 @@ def readers(frame: pd.DataFrame, folder: Path) -> Iterator[Job]:
 
 def measure(
     facts: int,
-    device: str,
-    queries: int,
     wanted: Callable[[str], bool],
     clock: Callable[[], float],
-    commands: bool = True,
-) -> dict[str, list[float | None]]:
-    """The seconds of each job's call and of its command. Each starts from the same saved folder."""
+    *,
+    device: str = "cpu",
+    queries: int = 64,
+    repeats: int = 0,
+) -> Times:
+    """The seconds of each job's call and of its command. Each starts from the same saved folder.
 
-    def seconds(work: Callable[[], Any]) -> float:
+    Args:
+        repeats: of the short commands. With 0, no command runs.
+    """
+
+    def seconds(work: Callable[..., Any], *arguments: Any) -> float:
         start = clock()
-        work()
+        work(*arguments)
         if device.startswith("cuda"):
             torch.cuda.synchronize(device)
         return clock() - start
 
+    def fresh_copy() -> Path:
+        shutil.rmtree(folder / "copy", ignore_errors=True)
+        return shutil.copytree(folder / "saved", folder / "copy")
+
+    def run(job: Job) -> None:
+        cache = {"NUMBA_CACHE_DIR": str(folder / "loops")} if job.compiles else {}
+        process = [sys.executable, *map(str, job.command)]
+        done = subprocess.run(process, capture_output=True, text=True, env=os.environ | cache)
+        if done.returncode:
+            raise RuntimeError(f"{job.name} failed:\n{done.stderr}")
+
+    def record(job: Job, call: float | None, command: float | None = None) -> None:
+        times[job.name] = [call, command]
+        print(f"{facts:,} facts", job.name, _cell(call), _cell(command), sep=" | ", file=sys.stderr)
+
     with tempfile.TemporaryDirectory() as name:
         folder, frame, times = Path(name), papers(facts), {}
-
-        def fresh_copy() -> Path | None:
-            shutil.rmtree(folder / "copy", ignore_errors=True)
-            if (folder / "saved").exists():
-                return shutil.copytree(folder / "saved", folder / "copy")
-            return None
-
-        for job in jobs(frame, folder, device, queries):
-            own: list[float | None] = [None, None]
-            if job.call and (wanted(job.name) or not times):
-                copy = fresh_copy()
-                own[0] = seconds(partial(job.call, copy and kgreason.load(copy, device=device)))
-            if commands and job.command and wanted(job.name):
+        for job in jobs(frame, folder, device, queries, repeats):
+            if job.name != FIT and not wanted(job.name):
+                continue
+            call = command = None
+            if job.call:
+                loaded = None if job.name == FIT else kgreason.load(fresh_copy(), device=device)
+                call = seconds(job.call, loaded)
+            if job.command and repeats and wanted(job.name):
                 fresh_copy()
-                process = [sys.executable, *map(str, job.command)]
-                own[1] = seconds(partial(subprocess.run, process, check=True, capture_output=True))
-            times[job.name] = own
+                command = statistics.median(seconds(run, job) for _ in range(job.repeats))
+            record(job, call, command)
         for job in readers(frame, folder) if wanted("reading") else ():
-            times[job.name] = [seconds(partial(job.call, None)), None]
+            record(job, seconds(job.call, None))
     return times
 
 
-def markdown(sizes: list[int], times: list[dict[str, list[float | None]]]) -> str:
+def markdown(sizes: list[int], times: list[Times]) -> str:
+    """The table, with the time of `predict` over that of `import torch` as one of its rows."""
     header = ["Seconds", *(f"{n:,} facts, {how}" for n in sizes for how in ("Python", "command"))]
-    rows = [[name, *(x for own in times for x in own[name])] for name in times[0]]
-    cells = [
-        [name, *("" if x is None else f"{x:.3f}" if x < 0.1 else f"{x:.2f}" for x in rest)]
-        for name, *rest in rows
-        if any(x is not None for x in rest)
-    ]
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *cells))
+    rows = [header, ["---", *["--:"] * (len(header) - 1)]]
+    for name in times[0]:
+        rows.append([name, *(_cell(x) for own in times for x in own.get(name, [None] * 2))])
+        if name == PREDICT and times[0].get(IMPORT, [None] * 2)[1]:
+            ratios = (f"{own[PREDICT][1] / own[IMPORT][1]:.2f}×" for own in times)
+            rows.append(["`predict` over `import torch`", *(x for r in ratios for x in ("", r))])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _cell(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    return format(seconds, ".3f" if seconds < 0.1 else ".2f" if seconds < 10 else ".1f")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--facts", type=int, nargs="+", default=[5_000, 200_000])
+    parser.add_argument("--facts", type=int, nargs="+", default=[5_000, 100_000])
     parser.add_argument("--queries", type=int, default=10_000, help="to train on")
+    parser.add_argument("--repeats", type=int, default=5, help="of the shortest commands")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--only", nargs="+", default=[""], help="such as: predict add reading")
+    parser.add_argument("--only", nargs="+", default=[""], help="such as: predict torch reading")
     parser.add_argument("--cpu", action="store_true", help="CPU time, for a busy machine")
     args = parser.parse_args()
     clock = (lambda: time.process_time() + sum(os.times()[2:4])) if args.cpu else time.perf_counter
@@ -197,8 +234,16 @@ def main() -> None:
     def wanted(name: str) -> bool:
         return any(word in name for word in args.only)
 
-    measure(2_000, args.device, 64, wanted, clock, commands=False)  # It compiles and imports.
-    times = [measure(size, args.device, args.queries, wanted, clock) for size in args.facts]
+    def on_a_later_graph(name: str) -> bool:
+        return wanted(name) and UNCOMPILED not in name  # Compiling does not depend on the graph.
+
+    compileall.compile_dir(Path(kgreason.__file__).parent, quiet=1)  # As installing does.
+    measure(WARM_UP, wanted, clock, device=args.device)  # It compiles the loops, and imports.
+    options = {"device": args.device, "queries": args.queries, "repeats": args.repeats}
+    times = [
+        measure(size, on_a_later_graph if later else wanted, clock, **options)
+        for later, size in enumerate(args.facts)
+    ]
     print(markdown(args.facts, times))
 
 

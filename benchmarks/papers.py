@@ -1,6 +1,7 @@
 """A graph of papers to time things on, and its files. No default was chosen with it in view."""
 
 import gzip
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -68,21 +69,34 @@ def in_every_form(frame: pd.DataFrame, folder: Path) -> dict[str, Path]:
         ),
         "Parquet": folder / "facts.parquet",
         "Excel": folder / "facts.xlsx",
+        "OpenDocument": _opendocument(frame, folder / "facts.ods"),
         "Prolog": written("facts.pl", "{1}({0},{2}).\n"),
         "OpenKE": _openke(frame, folder / "openke"),
         "N-Triples": written("facts.nt", "<urn:x:{}> <urn:x:{}> <urn:x:{}> .\n"),
         "Turtle": written("facts.ttl", "x:{} x:{} x:{} .\n", "@prefix x: <urn:x:> .\n"),
         "JSON-LD": folder / "facts.jsonld",
+        "RDF/XML": folder / "facts.rdf",
     }
     files["TSV, gzip"].write_bytes(gzip.compress(files["TSV"].read_bytes(), 1))
     frame.to_parquet(files["Parquet"])
     frame.to_excel(files["Excel"], index=False)
-    rdf.serialize(rdf.parse(path=files["N-Triples"]), files["JSON-LD"])
+    for form in ("JSON-LD", "RDF/XML"):
+        rdf.serialize(rdf.parse(path=files["N-Triples"]), files[form])
     return files
 
 
 def _named(kind: str, ids: np.ndarray) -> list[str]:
     return [f"{kind}_{number}" for number in ids.tolist()]
+
+
+def _opendocument(frame: pd.DataFrame, path: Path) -> Path:
+    space = "urn:oasis:names:tc:opendocument:xmlns:{}:1.0".format
+    row = f"<table-row>{'<table-cell><t:p>{}</t:p></table-cell>' * 3}</table-row>"
+    rows = row.format(*frame) + "".join(map(row.format, *(frame[x].tolist() for x in frame)))
+    content = f'<table xmlns="{space("table")}" xmlns:t="{space("text")}">{rows}</table>'
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("content.xml", content)
+    return path
 
 
 def _openke(frame: pd.DataFrame, folder: Path) -> Path:
