@@ -31,4 +31,4 @@ def _draw(result: Any) -> str:
 
 
 Displayed.draw = _draw
-__getattr__ = on_first_use(__name__, "data", "pipeline")
+__getattr__, __dir__ = on_first_use(__name__, "data", "pipeline")

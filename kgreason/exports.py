@@ -6,14 +6,15 @@ from importlib import import_module
 from typing import Any
 
 
-def on_first_use(package: str, *modules: str) -> Callable[[str], Any]:
-    """A `__getattr__` for `package`, which looks for the names of its `__all__` in `modules`."""
+def on_first_use(package: str, *modules: str) -> tuple[Callable[[str], Any], Callable[[], Any]]:
+    """The `__getattr__` and `__dir__` of `package`, whose `__all__` has names from `modules`."""
+    own = vars(sys.modules[package])
 
     def find(name: str) -> Any:
-        if name in sys.modules[package].__all__:
-            for module in (import_module(f"{package}.{own}") for own in modules):
+        if name in own["__all__"]:
+            for module in (import_module(f"{package}.{part}") for part in modules):
                 if hasattr(module, name):
                     return getattr(module, name)
         raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
-    return find
+    return find, lambda: {*own, *own["__all__"]}

@@ -40,3 +40,4 @@ def test_names_that_load_at_first_use_are_those_that_a_type_checker_sees(name):
     exec(Path(package.__file__).read_text("utf-8").replace("if TYPE_CHECKING:", "if True:"), seen)
     assert all(getattr(package, own) is seen[own] for own in package.__all__)
     assert not hasattr(package, "Path")
+    assert set(package.__all__) <= set(dir(package))  # For `help` and completion.

@@ -30,4 +30,6 @@ __all__ = [
     "write_rules",
 ]
 
-__getattr__ = on_first_use(__name__, "text", "options", "export", "files", "graphs", "rules")
+__getattr__, __dir__ = on_first_use(
+    __name__, "text", "options", "export", "files", "graphs", "rules"
+)

@@ -33,7 +33,7 @@ __all__ = [
     "open_graph",
 ]
 
-__getattr__ = on_first_use(
+__getattr__, __dir__ = on_first_use(
     __name__,
     "answers",
     "changes",

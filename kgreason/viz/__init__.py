@@ -20,4 +20,4 @@ __all__ = [
     "write_report",
 ]
 
-__getattr__ = on_first_use(__name__, "drawing", "plots", "explanation", "report")
+__getattr__, __dir__ = on_first_use(__name__, "drawing", "plots", "explanation", "report")

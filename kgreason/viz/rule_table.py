@@ -33,6 +33,7 @@ _MEANINGS = {
     "Below 0, it is evidence against.",
     "for heads": "The same when the first name is asked for.",
     "points": "What the rule adds to an answer's score.",
+    "attention": "How much of the model's attention goes to this chain of relations.",
     "gate": "How far the model learned to rely on the rule, from 0 to 1.",
     "base gate": "The trust in the rule, from 0 to 1, which the model adjusts to each case.",
 }
