@@ -64,15 +64,15 @@ assert torch_geometric.datasets.KarateClub()[0].num_nodes == 34
     assert done.returncode == 0, done.stderr[-2000:]
 
 
-def test_a_command_ends_as_any_program_does(run, workspace):
-    code = """
-import atexit, runpy, sys
-atexit.register(print, "handled")
+def test_exit_handlers_run_and_a_users_open_file_is_written(run, reasoner, workspace):
+    cls = type(reasoner.model)
+    (workspace / "own.py").write_text(f"""
+from {cls.__module__} import {cls.__name__} as Model
 log = open("log", "w")
 log.write("never closed")
-sys.argv[1:] = ["origins", "model"]
-runpy.run_module("kgreason", run_name="__main__")
-"""
-    done, _ = process("-c", code)
+def in_a_cycle(): return log
+""")
+    code = "import atexit; atexit.register(print, 'handled'); import kgreason.__main__"
+    done, _ = process("-c", code, "origins", "model", "--model", "own:Model")
     assert (done.returncode, done.stdout) == (0, "nothing is on record\nhandled\n")
     assert (workspace / "log").read_text() == "never closed"
