@@ -25,6 +25,14 @@ class Candidates(NamedTuple):
     score: Tensor
     shown: Tensor
 
+    @classmethod
+    def of(
+        cls, model: LinkPredictor, row: Tensor, entity: Tensor, score: Tensor, rows: int
+    ) -> Self:
+        """From the `score` `[n]` that `model` predicts for some answers of `rows` queries."""
+        shown = model.shown_scores(score.double())
+        return cls(row, entity, model.beliefs(row, shown, rows)[0], shown)
+
     @property
     def place(self) -> Tensor:
         """`[n]`: 1 for the first answer of a query, 2 for its second, and so on."""
@@ -51,8 +59,7 @@ def best_candidates(
     kept = scores >= scores.topk(min(top, scores.size(1))).values[:, -1:]
     row, column = (kept | (entities == queries.tail[:, None])).nonzero().unbind(1)
     row, entity, score = _best_first(row, entities[row, column], scores[row, column])
-    shown = model.shown_scores(score)
-    found = Candidates(row, entity, model.beliefs(row, shown, len(scores))[0], shown)
+    found = Candidates.of(model, row, entity, score, len(scores))
     return found.where((found.place <= top) | (entity == queries.tail[row]))
 
 
@@ -84,4 +91,4 @@ def _best_first(row: Tensor, entity: Tensor, score: Tensor) -> list[Tensor]:
     """The cells, each argument `[n]`, that score above −inf, by row and then best first."""
     order = (score > -torch.inf).nonzero()[:, 0]
     order = order[score[order].argsort(descending=True, stable=True)]
-    return take(order[row[order].argsort(stable=True)], row, entity, score.double())
+    return take(order[row[order].argsort(stable=True)], row, entity, score)

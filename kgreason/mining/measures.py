@@ -32,6 +32,8 @@ logger = logging.getLogger(__name__)
 
 # Counted as wrong predictions of every rule, so that a few lucky hits do not make a perfect one.
 DOUBT = 5
+# Of two chains that hold about equally often, the shorter one is the more reliable.
+TRUST_IN_AN_ATOM = 0.9
 BUDGET = 20_000_000
 _UNSUPPORTED = 0.001
 

@@ -7,7 +7,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -53,6 +53,15 @@ class TrainingOptions(Options):
     decay: float = Field(1.0, gt=0, le=1)
     averaging: bool = False
     clip_norm: PositiveFloat | None = None
+
+
+class Proved(NamedTuple):
+    """The `row`, `entity` and `score` `[n]` of answers, by row and best first, and their proofs."""
+
+    row: Tensor
+    entity: Tensor
+    score: Tensor
+    proofs: list[list[Proof]]
 
 
 class LinkPredictor(torch.nn.Module, ABC):
@@ -216,6 +225,17 @@ class LinkPredictor(torch.nn.Module, ABC):
     ) -> list[list[Proof]]:
         """Up to `top` proofs, best first, that each of `tail` `[batch]` answers its query."""
         return [[] for _ in range(len(head))]
+
+    def best_proved(
+        self, head: Tensor, rel: Tensor, skip: tuple[Tensor, Tensor], top: int, proofs: int
+    ) -> Proved | None:
+        """What `predict` and then `explain` give for the `top` answers of `head`, `rel` `[batch]`,
+        with ties in the order of the ids. None unless the model has a quicker way than those calls.
+
+        Args:
+            skip: the rows and entities, both `[m]`, to leave out. The known answers are among them.
+        """
+        return None
 
     def replay(self, proof: Proof, rel: int) -> float:
         """The score of `proof`, for a query of the relation `rel`, from the weights that the model

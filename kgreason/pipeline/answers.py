@@ -16,6 +16,10 @@ from kgreason.pipeline.reasons import Reason, find_reasons
 from kgreason.pipeline.results import Result, Results
 from kgreason.utils.precision import scoring
 
+# For each of some answers.
+_Proofs = list[list[Proof]]
+_Reasons = list[list[Reason]]
+
 
 @dataclass(frozen=True)
 class Answer(Result):
@@ -101,60 +105,24 @@ class Answerer:
 
         A query whose `tail` is not −1 asks about that answer alone, whatever is known of it.
         """
-        head, rel, tail, _ = queries
-        answers: list[Results[Answer]] = [Results() for _ in range(len(head))]
-
-        def append(row: Tensor, entity: Tensor, score: Tensor, **marks: bool) -> None:
-            asked = queries.select(row)._replace(tail=entity)
-            triples = self.index.as_stored(*asked[:3])
-            proofs, reasons = self.explain(asked, score, Detail(0) if marks else detail)
-            chances = self.probabilities(triples) if detail.probabilities else [None] * len(row)
-            columns = row.tolist(), entity.tolist(), score.tolist(), chances
-            for number, found, points, chance, fact, own, why in zip(
-                *columns, self.evidence.named(triples), proofs, reasons, strict=True
-            ):
-                if marks.get("known"):
-                    own = [Proof(Atom(*fact), "fact", 1.0)][: detail.proofs]
-                name = self.evidence.entity_names[found]
-                rest: dict[str, Any] = {
-                    "labels": self.labels,
-                    "fact": fact,
-                    "reasons": why,
-                    **marks,
-                }
-                answers[number].append(Answer(name, points, chance, own, **rest))
-
-        def wanted(found: Candidates) -> Candidates:
-            return found.where((tail[found.row] < 0) | (tail[found.row] == found.entity))
-
-        false_row, false_entity = self.judge.assessor.false.neighbors(head, rel)
-        is_open = tail[false_row] < 0
-        false = false_row[is_open], false_entity[is_open]
-        skip = tuple(map(torch.cat, zip(self.index.neighbors(head, rel), false, strict=True)))
-        proved = best_candidates(self.model, queries, (skip[0], skip[1]), top)
-        found, floor = wanted(proved), proved.shown.new_zeros(len(head))
-        append(found.row, found.entity, found.shown)
-
+        proved, proofs = self._proved(queries, top, detail.proofs)
+        found = _wanted(queries, proved)
+        asked = queries.select(found.row)._replace(tail=found.entity)
+        explained = self.explain(asked, found.shown, detail, proofs)
+        rows, answers = found.row.tolist(), self._answers(asked, found.shown, detail, explained)
         if fallback is not None:
-            lowest = floor.scatter_reduce(0, proved.row, proved.shown, "amin")
-            room = top - found.row.bincount(minlength=len(head))
-            guesses = unproved_guesses(fallback, self.index, queries, proved, top + len(false[0]))
-            guessed = head[guesses.row], rel[guesses.row], guesses.entity
-            is_false = self.judge.assessor.false.lookup(*guessed) >= 0
-            guesses = wanted(guesses.where(~is_false | (tail[guesses.row] >= 0)))
-            guesses = guesses.where(guesses.place <= room[guesses.row])
-            score = guesses.score - 1 + lowest[guesses.row]
-            append(guesses.row, guesses.entity, score, fallback=True)
-
-        fact = self.index.lookup(head, rel, tail.clamp(min=0)).masked_fill(tail < 0, -1)
-        if len(rows := (fact >= 0).nonzero()[:, 0]):
-            known = queries.select(rows)._replace(hide=fact[rows])
-            others = self.index.neighbors(known.head, known.rel, known.hide)
-            hidden = best_candidates(self.model, known, others, 1)
-            scores = torch.ones_like(floor).scatter_reduce_(0, proved.row, proved.shown, "amax")
-            scores.scatter_reduce_(0, rows[hidden.row], hidden.shown, "amax")
-            append(rows, known.tail, scores[rows], known=True)
-        return answers
+            room = top - found.row.bincount(minlength=len(queries.head))
+            row, asked, score = self._guesses(fallback, queries, proved, top, room)
+            rows += row.tolist()
+            answers += self._answers(asked, score, detail, fallback=True)
+        if (queries.tail >= 0).any():
+            row, score = self._known(queries, proved)
+            rows += row.tolist()
+            answers += self._answers(queries.select(row), score, detail, known=True)
+        results: list[Results[Answer]] = [Results() for _ in range(len(queries.head))]
+        for number, answer in zip(rows, answers, strict=True):
+            results[number].append(answer)
+        return results
 
     def probabilities(self, triples: Tensor) -> list[float | None]:
         """That each of `triples` `[n, 3]` is true."""
@@ -164,13 +132,90 @@ class Answerer:
 
     @scoring()
     def explain(
-        self, queries: Queries, score: Tensor, detail: Detail
-    ) -> tuple[list[list[Proof]], list[list[Reason]]]:
-        """The proofs and the reasons of each query's `tail`, which has the `score` `[n]`."""
-        proofs: list[list[Proof]] = [[] for _ in range(len(score))]
-        if detail.proofs and len(score):
+        self, queries: Queries, score: Tensor, detail: Detail, proofs: _Proofs | None = None
+    ) -> tuple[_Proofs, _Reasons]:
+        """The proofs and the reasons of each query's `tail`, which has the `score` `[n]`.
+
+        Args:
+            proofs: if they were found already.
+        """
+        if proofs is None and detail.proofs and len(score):
             proofs = self.model.explain(*queries[:3], queries.hidden, top=detail.proofs)
+        proofs = proofs or [[] for _ in range(len(score))]
         if not detail.reasons:
             return proofs, [[] for _ in proofs]
         columns = score.tolist(), (queries.rel >= self.index.num_relations).tolist()
         return proofs, find_reasons(self.model, self.index, self.judge, proofs, *columns)
+
+    def _proved(self, queries: Queries, top: int, proofs: int) -> tuple[Candidates, _Proofs | None]:
+        """The `best_candidates`, and their proofs if the model finds them on the way."""
+        head, rel = queries[:2]
+        known, false = self.index.neighbors(head, rel), self._false(queries)
+        skip = torch.cat([known[0], false[0]]), torch.cat([known[1], false[1]])
+        may_prove = proofs > 0 and bool((queries.tail < 0).all())
+        if may_prove and (best := self.model.best_proved(head, rel, skip, top, proofs)):
+            return Candidates.of(self.model, *best[:3], len(head)), best.proofs
+        return best_candidates(self.model, queries, skip, top), None
+
+    def _false(self, queries: Queries) -> tuple[Tensor, Tensor]:
+        """The rows and entities `[m]` of the false answers of those `queries` that have no tail."""
+        row, entity = self.judge.assessor.false.neighbors(queries.head, queries.rel)
+        is_open = queries.tail[row] < 0
+        return row[is_open], entity[is_open]
+
+    def _guesses(
+        self, guesser: LinkPredictor, queries: Queries, proved: Candidates, top: int, room: Tensor
+    ) -> tuple[Tensor, Queries, Tensor]:
+        """The rows, answers and scores `[n]` of up to `room` `[batch]` guesses for each query."""
+        most = top + len(self._false(queries)[0])
+        found = _wanted(queries, unproved_guesses(guesser, self.index, queries, proved, most))
+        head, rel, tail, _ = queries.select(found.row)
+        is_false = self.judge.assessor.false.lookup(head, rel, found.entity) >= 0
+        found = found.where(~is_false | (tail >= 0))
+        row, entity, belief, _ = found.where(found.place <= room[found.row])
+        lowest = proved.shown.new_zeros(len(room))
+        lowest.scatter_reduce_(0, proved.row, proved.shown, "amin")
+        return row, queries.select(row)._replace(tail=entity), belief - 1 + lowest[row]
+
+    def _known(self, queries: Queries, proved: Candidates) -> tuple[Tensor, Tensor]:
+        """The rows `[n]` whose `tail` is in the evidence, and their scores `[n]`."""
+        head, rel, tail, _ = queries
+        fact = self.index.lookup(head, rel, tail.clamp(min=0)).masked_fill(tail < 0, -1)
+        scores = proved.shown.new_ones(len(head))
+        if len(rows := (fact >= 0).nonzero()[:, 0]):
+            known = queries.select(rows)._replace(hide=fact[rows])
+            others = self.index.neighbors(known.head, known.rel, known.hide)
+            hidden = best_candidates(self.model, known, others, 1)
+            scores.scatter_reduce_(0, proved.row, proved.shown, "amax")
+            scores.scatter_reduce_(0, rows[hidden.row], hidden.shown, "amax")
+        return rows, scores[rows]
+
+    def _answers(
+        self,
+        asked: Queries,
+        score: Tensor,
+        detail: Detail,
+        explained: tuple[_Proofs, _Reasons] | None = None,
+        *,
+        fallback: bool = False,
+        known: bool = False,
+    ) -> list[Answer]:
+        """The `tail` of each of `asked`, which has the `score` `[n]`, by name."""
+        triples = self.index.as_stored(*asked[:3])
+        facts, names = self.evidence.named(triples), self.evidence.entity_names
+        proofs, reasons = explained or self.explain(asked, score, Detail(0))
+        if known and detail.proofs:
+            proofs = [[Proof(Atom(*fact), "fact", 1.0)] for fact in facts]
+        chances = self.probabilities(triples) if detail.probabilities else [None] * len(facts)
+        return [
+            Answer(names[entity], points, chance, own, fallback, self.labels, known, fact, why)
+            for entity, points, chance, own, fact, why in zip(
+                asked.tail.tolist(), score.tolist(), chances, proofs, facts, reasons, strict=True
+            )
+        ]
+
+
+def _wanted(queries: Queries, found: Candidates) -> Candidates:
+    """Of a query that has a `tail`, that answer alone."""
+    tail = queries.tail[found.row]
+    return found.where((tail < 0) | (tail == found.entity))

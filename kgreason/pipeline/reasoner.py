@@ -53,7 +53,8 @@ Facts = StrPath | Iterable[NamedTriple]
 Split = Literal["valid", "test"]
 
 _MOST_ANSWERS, _MOST_PROOFS = 10**9, 10**6
-_QUERIES_AT_ONCE = 64
+# Queries are asked in batches of about so many answers. Reasons are slow, so they get the fewest.
+_ANSWERS_AT_ONCE, _FEWEST_QUERIES = 2048, 64
 
 
 class Reasoner(Curated):
@@ -148,9 +149,8 @@ class Reasoner(Curated):
             raise InputError(f"there is no teacher to fall back on: {cause or 'none was trained'}")
         detail = Detail(proofs, reasons, probabilities=probabilities)
         dense = fallback or not self.model.gives_proofs
-        size = min(
-            _QUERIES_AT_ONCE, memory.queries_at_once(self.evidence.num_entities, dense=dense)
-        )
+        size = max(0 if reasons else _ANSWERS_AT_ONCE // top, _FEWEST_QUERIES)
+        size = min(size, memory.queries_at_once(self.evidence.num_entities, dense=dense))
         for start in range(0, len(queries), size):
             encoded = [self._encode(query) for query in queries[start : start + size]]
             rows = [ids for ids in encoded if isinstance(ids, tuple)]

@@ -4,10 +4,9 @@ import torch
 from torch import Tensor
 
 from kgreason.data import FREE, RuleBank
+from kgreason.mining.measures import TRUST_IN_AN_ATOM
 from kgreason.ops.counts import Counts
 
-# Of two chains that hold about equally often, the shorter one gets the bonus.
-_TRUST_IN_AN_ATOM = 0.9
 # One number serves all rules, so it has much further to go than a weight.
 _PACE = 30
 
@@ -30,7 +29,7 @@ class Bonus(torch.nn.Module):
         super().__init__()
         # Where a relation is known for few entities, a sure rule has a low standard confidence.
         confidence = rules.confidence.maximum(rules.pca_confidence)
-        reliability = confidence * _TRUST_IN_AN_ATOM ** ((rules.body >= 0).sum(dim=1) - 1)
+        reliability = confidence * TRUST_IN_AN_ATOM ** ((rules.body >= 0).sum(dim=1) - 1)
         reliability, order = (reliability * (rules.answer == FREE)).sort(stable=True)
         rank = (order.argsort() + 1) * (rules.answer == FREE)
         size = torch.nn.functional.pad(reliability.square(), (1, 0))

@@ -3,7 +3,7 @@
 import copy
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import cached_property
 from typing import Any, Self
@@ -15,19 +15,18 @@ from torch.nn.functional import normalize
 from kgreason.data import KnowledgeGraph, Queries, TypeFilter, facts_like_validation
 from kgreason.data.fact_index import as_matrix
 from kgreason.logic import Proof, Rule
-from kgreason.models.base import LinkPredictor, belief_in_points, rule_out, sparse_scores
+from kgreason.models.base import LinkPredictor, Proved, belief_in_points, rule_out, sparse_scores
 from kgreason.models.paths.examples import balanced_examples
 from kgreason.models.paths.neighbors import Neighbors
 from kgreason.models.paths.network import PathNetwork
 from kgreason.models.paths.options import PathOptions, plan
-from kgreason.models.paths.proofs import ProofWriter
+from kgreason.models.paths.prover import Prover
 from kgreason.models.paths.rules import rules_in_use
-from kgreason.models.paths.search import Search, Trace
-from kgreason.models.paths.striking import Chain, chains_of, reached_by
+from kgreason.models.paths.search import Search
+from kgreason.models.paths.striking import Chain, chains_of
 from kgreason.models.run import Run
 from kgreason.models.teacher import Teacher
 from kgreason.nn import PathConv
-from kgreason.ops.ranks import position_of
 from kgreason.ops.threads import threads_for_loops
 
 logger = logging.getLogger(__name__)
@@ -35,7 +34,6 @@ logger = logging.getLogger(__name__)
 _WARM_UP_STEPS = 20
 _LONGEST_EPOCH = 10**6
 _TEACHERS_GUESSES = 16
-_BEAM, _WIDE_BEAM = 32, 256
 # Up to this many entities, dense scores are faster to rank than sparse ones.
 _MOST_DENSE = 2**16
 
@@ -181,7 +179,7 @@ class PathModel(LinkPredictor):
             scores = next(self.network.parameters()).new_full(shape, -torch.inf)
             for row, entity, score in parts:
                 scores.view(-1).index_copy_(0, row * shape[1] + entity, score)
-        return self._less_struck(queries, scores) if self._struck else scores
+        return self._prover.less_struck(queries, scores) if self._struck else scores
 
     def beliefs(self, row: Tensor, score: Tensor, rows: int) -> tuple[Tensor, Tensor]:
         belief = belief_in_points(score, self.graph.num_entities)
@@ -199,31 +197,23 @@ class PathModel(LinkPredictor):
     ) -> list[list[Proof]]:
         """One proof for each chain rule, with its strongest path. The first has the prior as its
         context, and is the most reliable rule among those with a real share of the score."""
-        proofs: list[list[Proof]] = [[] for _ in range(len(head))]
         if top < 1 or len(head) == 0:
-            return proofs
-        asked, index = _with_matrix(head, rel, tail, hide), self.neighbors.index
-        fact = index.lookup(*asked)
-        for row in (fact >= 0).nonzero()[:, 0].tolist():
-            proofs[row] = [Proof(self.graph.atom(*index.triples[fact[row]].tolist()), "fact", 1.0)]
-        beam = _WIDE_BEAM if self._struck or 4 * top > _BEAM else _BEAM
-        rows = torch.arange(len(head), device=head.device)
-        for width in sorted({beam, _WIDE_BEAM}):
-            for trace in self._traces(asked.select(rows), width):
-                found = self._writer(trace, top)
-                for row, own in zip(rows[trace.rows].tolist(), found, strict=True):
-                    proofs[row] = own
-            # Large paths against a weak answer may have crowded out those that speak for it.
-            if not (weak := [row for row, own in enumerate(proofs) if own and own[0].score <= 0]):
-                break
-            rows = head.new_tensor(weak)
-        return proofs
+            return [[] for _ in range(len(head))]
+        return self._prover.explain(_with_matrix(head, rel, tail, hide), top)
+
+    @torch.no_grad()
+    def best_proved(
+        self, head: Tensor, rel: Tensor, skip: tuple[Tensor, Tensor], top: int, proofs: int
+    ) -> Proved | None:
+        if (type(self).predict, type(self).explain) != (PathModel.predict, PathModel.explain):
+            return None
+        return self._prover.best(_with_matrix(head, rel, head, None), skip, top, proofs)
 
     def without_rules(self, rules: Sequence[Rule]) -> Self:
         """A rule's points are taken off the scores. The network itself stays as it is."""
         twin = copy.copy(self)
         twin._struck = self._struck | chains_of(rules, self.graph)
-        vars(twin).pop("_writer", None)
+        vars(twin).pop("_prover", None)
         return twin
 
     def learned(self, relation: int | None = None) -> list[tuple[Rule, dict[str, float]]]:
@@ -239,30 +229,11 @@ class PathModel(LinkPredictor):
     def _forget_evidence(self) -> None:
         self.types = TypeFilter(self.graph)
         self.register_module("_search", None)
-        vars(self).pop("_writer", None)
+        vars(self).pop("_prover", None)
 
     @cached_property
-    def _writer(self) -> ProofWriter:
-        return ProofWriter(self.graph, self.neighbors, self._struck)
-
-    def _traces(self, asked: Queries, beam: int) -> Iterator[Trace]:
-        """The paths to those tails of `asked` that are new answers."""
-        wanted = (self.neighbors.index.lookup(*asked) < 0) & self.types.allows(
-            asked.rel, asked.tail
-        )
-        return self.search.traces(self.network, asked, wanted.nonzero()[:, 0], beam)
-
-    def _less_struck(self, queries: Queries, scores: Tensor) -> Tensor:
-        """The `scores` `[batch, entities]` of `queries`, less the points of struck rules."""
-        row, entity = reached_by(self._struck, self.neighbors.index, queries)
-        for trace in self._traces(queries.select(row)._replace(tail=entity), _WIDE_BEAM):
-            cells, points = row[trace.rows], self._writer.struck_points(trace)
-            if scores.is_sparse:
-                place = position_of(scores, cells, trace.asked.tail)
-                scores.values()[place] -= scores.values().new_tensor(points)
-            else:
-                scores[cells, trace.asked.tail] -= scores.new_tensor(points)
-        return scores
+    def _prover(self) -> Prover:
+        return Prover(self.graph, self.network, self.search, self.types, self._struck)
 
     def _targets(self, batch: Queries) -> tuple[Tensor, Tensor]:
         """The right answers `[batch, k]`, and each one's share `[batch, k]` of its query."""

@@ -18,6 +18,7 @@ from kgreason.ops import find, segment_sum
 from kgreason.ops.paths.chains import Chains
 from kgreason.ops.paths.fused import FusedPaths
 from kgreason.ops.paths.layout import Goals
+from kgreason.ops.paths.shortlist import Shortlist
 from kgreason.ops.paths.tracing import strongest_chains
 
 # The tensors of a message's width that autograd keeps or makes for it, and its ids.
@@ -63,6 +64,13 @@ class Search(torch.nn.Module):
         return memory.at_once(
             2 * table + message * self.fused.messages, most, self.has_loops.device
         )
+
+    def answers_at_once(self, network: PathNetwork, beam: int) -> int:
+        """For how many answers the paths fit in the memory budget."""
+        if network.is_fused:
+            return memory.at_once(2 * beam * _BYTES_OF_A_PATH, _MOST_PATHS // beam)
+        copies = beam * self.fused.keep * _COPIES_OF_A_MESSAGE
+        return memory.at_once(copies * 4 * network.layer.channels, _MOST_TRACED)
 
     def loss(self, network: PathNetwork, batch: Queries, targets: Tensor, shares: Tensor) -> Tensor:
         """The summed cross-entropy over all new answers, where one that no path reaches scores 0.
@@ -128,6 +136,23 @@ class Search(torch.nn.Module):
                     own[found], part.select(found), chains, exact, spread.prior[answer[found]]
                 )
 
+    def best_traces(
+        self, network: PathNetwork, queries: Queries, best: Shortlist, beam: int
+    ) -> Iterator[Trace]:
+        """Fills `best` by the compiled loops. The `rows` of the traces count its cells."""
+        top = best.entity.shape[1]
+        step = self.answers_at_once(network, beam) // top
+        for start in range(0, len(queries.head), step):
+            rows = slice(start, start + step)
+            part, own = queries.select(rows), best.select(rows)
+            tail = torch.from_numpy(own.entity).view(-1)
+            query = torch.arange(len(tail), device="cpu") // top
+            batch = self.fused, network.tables(part.rel), self._columns(part)
+            found, chains, prior = strongest_chains(*batch, query, tail, beam, own)
+            if len(found):
+                asked = part.select(query[found])._replace(tail=tail[found])
+                yield Trace(start * top + found, asked, chains, found >= 0, prior)
+
     def spread(self, network: PathNetwork, queries: Queries) -> Spread:
         """The tensor form."""
         return network(self.neighbors, queries, self.fused.keep, self.options.fanout)
@@ -150,11 +175,7 @@ class Search(torch.nn.Module):
     ) -> Iterator[Tensor]:
         """`rows` `[n]` in parts that fit in the memory budget, with a query's answers together."""
         queries = self.queries_at_once(network, _MOST_QUERIES)
-        if network.is_fused:
-            answers = memory.at_once(2 * beam * _BYTES_OF_A_PATH, _MOST_PATHS // beam)
-        else:
-            copies = beam * self.fused.keep * _COPIES_OF_A_MESSAGE
-            answers = memory.at_once(copies * 4 * network.layer.channels, _MOST_TRACED)
+        answers = self.answers_at_once(network, beam)
         head, rel, _, hide = asked.select(rows)
         query, order = distinct_queries(head, rel, hide)[1].sort(stable=True)
         for group in rows[order].split((query // queries).bincount().tolist()):

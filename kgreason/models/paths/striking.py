@@ -7,7 +7,8 @@ from torch import Tensor
 
 from kgreason.data import FactIndex, KnowledgeGraph, Queries
 from kgreason.logic import Rule, chain_between
-from kgreason.ops import group_rows, take
+from kgreason.models.paths.search import Trace
+from kgreason.ops import group_rows, segment_sum, take
 
 Chain = tuple[int, tuple[int, ...]]
 """The relation of a query, and the relations of a path from its entity on. All are directed.
@@ -48,6 +49,33 @@ def reached_by(
             row, entity = _distinct(row[before], entity)
         parts.append((row, entity))
     return _distinct(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def without_struck(struck: frozenset[Chain], trace: Trace) -> Trace:
+    if not struck:
+        return trace
+    return trace._replace(chains=trace.chains.select((~_is_struck(struck, trace)).nonzero()[:, 0]))
+
+
+def struck_points(struck: frozenset[Chain], trace: Trace) -> Tensor:
+    """`[n]`: what each answer owes to `struck` rules; infinity if it has no other proof."""
+    chains, is_struck = trace.chains, _is_struck(struck, trace)
+    points = segment_sum(chains.points * is_struck, chains.answer, len(trace.rows))
+    others = chains.answer[~is_struck].bincount(minlength=len(points))
+    return points.masked_fill(others == 0, torch.inf)
+
+
+def _is_struck(struck: frozenset[Chain], trace: Trace) -> Tensor:
+    """`[chains]`."""
+    asked, chains = trace.asked, trace.chains
+    is_loop = (asked.head == asked.tail).cpu()[chains.answer]
+    rel, found = asked.rel.cpu()[chains.answer], torch.zeros_like(is_loop)
+    for asked_rel, body in struck:
+        backwards = [via for via in reversed(body) if via >= 0]
+        if (padding := chains.rel.size(1) - len(backwards) - 1) >= 0:
+            is_same = chains.rel == chains.rel.new_tensor([-1, *backwards, *[-1] * padding])
+            found |= is_same.all(dim=1) & (rel == asked_rel) & (is_loop == (body[-1] < 0))
+    return found
 
 
 def _distinct(row: Tensor, entity: Tensor) -> tuple[Tensor, Tensor]:

@@ -21,6 +21,7 @@ from kgreason.ops.paths.forward import (
 )
 from kgreason.ops.paths.fused import FusedPaths, as_arrays, task_parts
 from kgreason.ops.paths.layout import READOUT, Scratch, Weights
+from kgreason.ops.paths.shortlist import Shortlist, fill
 from kgreason.ops.ragged import ragged_range, take
 from kgreason.ops.simd import Rows, load, product, rows, store, total, where_positive
 from kgreason.ops.threads import in_threads
@@ -41,17 +42,20 @@ def strongest_chains(
     query: Tensor,
     tail: Tensor,
     width: int,
+    best: Shortlist | None = None,
 ) -> tuple[Tensor, Chains, Tensor]:
     """The chains to each `tail` `[n]` of a `query` `[n]`, by a beam of `width`.
 
-    `queries` are the columns of a `Batch`.
+    Args:
+        queries: the columns of a `Batch`.
+        best: is filled on the way, and `tail` then is a flat view of its entities.
 
     Returns:
         The rows `[m]` that are answers, which the chains count from 0, and their priors `[m]`.
     """
     batch, tables, (hops, channels, _) = fused.batch(queries), as_arrays(weights), weights.mix.shape
     unmix, tails = rows(weights.mix.mT.contiguous()), tail.contiguous().numpy()
-    order, ends = query.argsort().numpy(), [0, *query.bincount().cumsum(0).tolist()]
+    order, ends = query.argsort(stable=True).numpy(), [0, *query.bincount().cumsum(0).tolist()]
     out = _Traced.reserve(len(tail), width, hops)
 
     def run(part: range) -> None:
@@ -61,6 +65,8 @@ def strongest_chains(
             for own in part:
                 reached = spread(fused.edges, tables, scratch, batch, own)
                 answers = order[ends[own] : ends[own + 1]]
+                if best is not None:
+                    answers = answers[: fill(best, scratch, own, reached)]
                 _trace(tables, unmix, scratch, beam, own, tails, answers, out)
                 clear(scratch, batch, own, reached)
 

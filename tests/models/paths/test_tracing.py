@@ -1,12 +1,22 @@
+import math
 from collections import defaultdict
 
 import pytest
 import torch
 
+from kgreason.data import Queries
+from kgreason.discovery import best_candidates
+from kgreason.models.paths import PathModel
 from kgreason.nn import PathConv
 from kgreason.ops.paths import tracing
 from kgreason.ops.paths.chains import Chains
-from tests.models.paths.test_network import TensorForm, every_proof, queries_of, random_model
+from tests.models.paths.test_network import (
+    TensorForm,
+    every_proof,
+    queries_of,
+    random_graph,
+    random_model,
+)
 
 
 def traced(model, beam):
@@ -39,13 +49,75 @@ def test_the_compiled_beam_equals_the_tensor_form(seed, beam, limits):
 
 
 def test_the_first_proof_speaks_for_an_answer_if_any_rule_does(monkeypatch):
-    monkeypatch.setattr("kgreason.models.paths.model._BEAM", 4)
+    monkeypatch.setattr("kgreason.models.paths.prover._BEAM", 4)
     model = random_model(0)
     asked, _, found = every_proof(model, queries_of(model))
     has_reason = [max(proof.score for proof in proofs) > 0 for proofs in found]
     assert [first.score > 0 for (first,) in model.explain(*asked)] == has_reason
-    monkeypatch.setattr("kgreason.models.paths.model._WIDE_BEAM", 4)
+    monkeypatch.setattr("kgreason.models.paths.prover._WIDE_BEAM", 4)
     assert [first.score > 0 for (first,) in model.explain(*asked)] != has_reason
+
+
+def open_queries(model):
+    """Every query, and its known answers with some more to leave out, in no order."""
+    size, relations = model.graph.num_entities, 2 * model.graph.num_relations
+    head, rel = torch.cartesian_prod(torch.arange(size), torch.arange(relations)).unbind(1)
+    row, entity = model.neighbors.index.neighbors(head, rel)
+    more = torch.randint(len(head), (60,)), torch.randint(size, (60,))
+    return head, rel, (torch.cat([row, more[0]]), torch.cat([entity, more[1]]))
+
+
+@pytest.mark.parametrize(
+    ("kind", "top", "proofs"),
+    [("plain", 1, 1), ("plain", 20, 1), ("plain", 3, 10), ("typed", 4, 3), ("tied", 3, 1)],
+)
+def test_one_pass_gives_the_answers_and_proofs_of_two(kind, top, proofs, monkeypatch):
+    monkeypatch.setattr("kgreason.models.paths.search._MOST_PATHS", 4096)
+    graph = random_graph(top)
+    if kind == "typed":
+        types = torch.arange(graph.num_entities) - 2
+        graph = graph.replace(entity_type=types.clamp(min=-1), type_names=list("abcdefghijkl"))
+    model = random_model(top, graph=graph, frontier=3)
+    for weight in model.parameters() if kind == "tied" else ():
+        weight.data.zero_()
+    head, rel, skip = open_queries(model)
+    nothing = torch.full_like(head, -1)
+    row, entity, _, score = best_candidates(model, Queries(head, rel, nothing, nothing), skip, top)
+
+    found = model.best_proved(head, rel, skip, top, proofs)
+    assert len(row) > 60
+    assert (found.row.tolist(), found.entity.tolist()) == (row.tolist(), entity.tolist())
+    assert found.score.tolist() == pytest.approx(score.tolist(), abs=1e-5)
+    assert found.proofs == model.explain(head[row], rel[row], entity, top=proofs)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_one_pass_refuses_nan(sign):
+    model = random_model(0)
+    model.network.profile.data[0] = model.network.by_count.own.data[0] = math.copysign(
+        math.nan, sign
+    )
+    with pytest.raises(FloatingPointError):
+        model.best_proved(*open_queries(model), 2, 1)
+
+
+def test_one_pass_is_not_taken_where_it_would_give_other_answers():
+    class Doubled(PathModel):
+        def predict(self, head, rel, hide=None):
+            return 2 * super().predict(head, rel, hide)
+
+    model = random_model(0)
+    asked = open_queries(model)
+    rule = model.best_proved(*asked, 1, 1).proofs[0][0].rule
+    for other in (Doubled(model.graph), model.without_rules([rule]), random_model(0, TensorForm)):
+        assert other.best_proved(*asked, 1, 1) is None
+
+
+def test_forgetting_the_records_changes_no_proof(monkeypatch):
+    model = random_model(0)
+    expected = every_proof(model, queries_of(model))[2]
+    monkeypatch.setattr("kgreason.models.paths.records._MOST_RECORDS", 0)
+    assert every_proof(random_model(0), queries_of(model))[2] == expected
 
 
 @pytest.mark.parametrize("seed", range(3))
