@@ -10,8 +10,8 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from kgreason.data.graph import KnowledgeGraph
+from kgreason.deferred import nx
 from kgreason.logic import Rule
-from kgreason.utils.deferred import nx
 
 
 class GroundedNetwork(Data):

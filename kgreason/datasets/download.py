@@ -14,9 +14,9 @@ from urllib.parse import urlparse
 from urllib.request import url2pathname
 
 from kgreason.datasets.sources import SHA256
+from kgreason.deferred import pooch
 from kgreason.errors import InputError
 from kgreason.io.limits import too_large, unpacked_limit
-from kgreason.utils.deferred import pooch
 
 logger = logging.getLogger(__name__)
 

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kgreason.deferred import pd
 from kgreason.errors import InputError
 from kgreason.io.columns import Shape
 from kgreason.io.limits import check_cells, check_lines
 from kgreason.io.table import SAMPLE_ROWS, Table
 from kgreason.io.text import Decoded, error_at, excerpt, filled_lines
-from kgreason.utils.deferred import pd
 
 logger = logging.getLogger(__name__)
 

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from kgreason.data.encoding import CodedTriples
+from kgreason.deferred import pd
 from kgreason.errors import InputError
 from kgreason.io.cells import value_name
 from kgreason.io.columns import ROLES, Shape, id_space, listed_types, node_column, truth_of
@@ -19,7 +20,6 @@ from kgreason.io.escapes import from_cells
 from kgreason.io.layout import Layout, find_layout
 from kgreason.io.table import Table, largest_classes
 from kgreason.io.text import clean_names, excerpt
-from kgreason.utils.deferred import pd
 
 logger = logging.getLogger(__name__)
 

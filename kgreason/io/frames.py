@@ -8,13 +8,13 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import unquote
 
+from kgreason.deferred import pd
 from kgreason.errors import InputError
 from kgreason.io.cells import value_name
 from kgreason.io.columns import Shape
 from kgreason.io.limits import MAX_BYTES, MAX_PARQUET_ROWS, too_large
 from kgreason.io.table import Table
 from kgreason.io.text import damage_reported, import_extra
-from kgreason.utils.deferred import pd
 
 _DELTA_TEXT = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
 

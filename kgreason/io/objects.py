@@ -8,6 +8,7 @@ from typing import Any
 
 from torch_geometric.data import Data, HeteroData
 
+from kgreason.deferred import nx, pd
 from kgreason.errors import InputError
 from kgreason.io.cells import value_name
 from kgreason.io.columns import ROLES, Shape
@@ -16,7 +17,6 @@ from kgreason.io.frames import read_frame
 from kgreason.io.pyg import ONLY_RELATION, read_data, read_hetero_data
 from kgreason.io.table import Table
 from kgreason.io.text import excerpt
-from kgreason.utils.deferred import nx, pd
 
 _RELATION_KEYS = ("relation", "predicate", "rel", "type", "edge_type", "label")
 

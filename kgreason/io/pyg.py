@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
+from kgreason.deferred import pd
 from kgreason.errors import InputError
 from kgreason.io.cells import value_name
 from kgreason.io.limits import MAX_IDS
 from kgreason.io.table import Table
-from kgreason.utils.deferred import pd
 
 ONLY_RELATION = "edge"
 _SPLITS = ("train", "valid", "test")

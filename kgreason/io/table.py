@@ -10,10 +10,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from kgreason.deferred import pd
 from kgreason.errors import InputError
 from kgreason.io.cells import value_name
 from kgreason.io.columns import ROLES
-from kgreason.utils.deferred import pd
 
 SAMPLE_ROWS = 50
 NumberedCells = tuple[int, list[str]]

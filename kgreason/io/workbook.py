@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from kgreason.deferred import pd
 from kgreason.errors import InputError, unknown_name
 from kgreason.io.cells import cell_name
 from kgreason.io.columns import Shape
@@ -20,7 +21,6 @@ from kgreason.io.limits import check_cells, too_large, unpacked_limit
 from kgreason.io.opendocument import Book
 from kgreason.io.table import SAMPLE_ROWS, NumberedCells, Table, filled
 from kgreason.io.text import clean_name, damage_reported, excerpt, import_extra
-from kgreason.utils.deferred import pd
 
 logger = logging.getLogger(__name__)
 

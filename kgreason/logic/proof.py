@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from kgreason.deferred import nx
 from kgreason.display import Displayed
 from kgreason.logic.atom import Atom
 from kgreason.logic.rule import Rule
 from kgreason.logic.tally import Tally
-
-if TYPE_CHECKING:
-    import networkx
 
 
 class Consistency(NamedTuple):
@@ -111,15 +109,13 @@ class Proof(Displayed):
             data["context"] = self.context.to_json()
         return data | {"children": [child.to_json() for child in self.children]}
 
-    def to_networkx(self) -> "networkx.DiGraph":
+    def to_networkx(self) -> "nx.DiGraph":
         """The tree, with an edge from each step to the one that it supports.
 
         Nodes are numbered in the order of `walk`, so 0 is the conclusion. Each has the attributes
         `atom`, `kind` and `score`, and `rule` and `formula` where they apply, as text.
         """
-        import networkx  # Slow to import, and seldom needed.
-
-        tree = networkx.DiGraph()
+        tree = nx.DiGraph()
 
         def add(step: Proof) -> int:
             node = len(tree)

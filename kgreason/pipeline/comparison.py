@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Mapping
 from time import perf_counter
 from typing import Any
 
+from kgreason.deferred import pd
 from kgreason.errors import InputError
 from kgreason.io import ReadOptions
 from kgreason.models.registry import ModelSource, find_model
 from kgreason.pipeline.fitting import fit
 from kgreason.pipeline.reasoner import Reasoner
 from kgreason.pipeline.sources import GraphSource, built_in_name, open_graph
-from kgreason.utils.deferred import pd
 
 
 def compare(

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
 from kgreason.data import NamedTriple
+from kgreason.deferred import pd
 from kgreason.display import Displayed
 from kgreason.io.columns import ROLES
 from kgreason.logic import Proof
 from kgreason.pipeline.reasons import Reason
-from kgreason.utils.deferred import pd
 
 _Result = TypeVar("_Result")
 
