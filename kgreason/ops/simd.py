@@ -19,6 +19,9 @@ from torch import Tensor
 Rows = np.ndarray
 """A table as `rows` gives it. Row numbers are not checked."""
 
+BLOCK = 16
+"""How many numbers `copy_block` takes at once."""
+
 _FLOAT, _INT, _FAST = ir.FloatType(), ir.IntType(32), ("reassoc", "contract", "nsz")
 # Separate sums in a matrix product, so that none waits for the one before.
 _PARTIAL_SUMS = 4
@@ -62,6 +65,10 @@ def _read(builder: Any, address: Any, size: int) -> Any:
     return builder.load(pointer, align=4)
 
 
+def _write(builder: Any, address: Any, vector: Any) -> None:
+    builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=4)
+
+
 def _repeated(builder: Any, number: Any, size: int) -> Any:
     first = builder.insert_element(ir.VectorType(_FLOAT, size)(None), number, _INT(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_INT, size)(None))
@@ -83,10 +90,38 @@ def store(_: Any, table: Any, row: Any, vector: Any) -> Any:
     """`table[row] = vector`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, signature.args, values)
-        builder.store(values[2], builder.bitcast(address, values[2].type.as_pointer()), align=4)
+        _write(builder, _address(context, builder, signature.args, values), values[2])
 
     return types.void(table, row, vector), emit
+
+
+@intrinsic
+def add(_: Any, table: Any, row: Any, vector: Any) -> Any:
+    """`table[row] += vector`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, signature.args, values)
+        result = builder.fadd(_read(builder, address, vector.size), values[2], flags=("contract",))
+        _write(builder, address, result)
+
+    return types.void(table, row, vector), emit
+
+
+@intrinsic
+def copy_block(_: Any, to: Any, at: Any, source: Any, start: Any) -> Any:
+    """`to[at : at + BLOCK] = source[start : start + BLOCK]`, for two arrays of one type."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        ends = []
+        for kind, array, place in ((to, *values[:2]), (source, *values[2:])):
+            ends.append(
+                builder.gep(context.make_array(kind)(context, builder, array).data, [place])
+            )
+        cgutils.raw_memcpy(builder, *ends, values[1].type(BLOCK), to.dtype.bitwidth // 8)
+
+    return (
+        (types.void(to, types.intp, source, types.intp), emit) if to.dtype == source.dtype else None
+    )
 
 
 @intrinsic
@@ -139,6 +174,17 @@ def total(_: Any, vector: Any) -> Any:
         return builder.call(reduce, [_FLOAT(0), values[0]], fastmath=_FAST)
 
     return types.float32(vector), emit
+
+
+@intrinsic
+def differ(_: Any, left: Any, right: Any) -> Any:
+    """`(left != right).any()`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_unordered("!=", *values), ir.IntType(left.size))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(left, right), emit
 
 
 @intrinsic

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from kgreason.ops.paths.forward import (
-    add,
     inner,
     inverse_norm,
     inverse_of,
     is_altered,
+    messages_of,
     priority_of,
     run_weight,
 )
@@ -32,7 +32,7 @@ from kgreason.ops.paths.layout import (
     Scratch,
     Weights,
 )
-from kgreason.ops.simd import Rows, entry, load, product, store, total, where_positive, zeros
+from kgreason.ops.simd import Rows, add, entry, load, product, store, total, where_positive, zeros
 
 # An answer this far below the best adds nothing to a sum in single precision.
 _NEGLIGIBLE = -24
@@ -140,17 +140,20 @@ def propagate_back(
             store(s.received, node, product(s.spare, 0, unmix, hop * channels))
         add(gradient.hop_vectors, 3 * step + READOUT, of_readout)
 
-        for sender in range(s.first_sender[hop], s.first_sender[hop + 1]):
+        live = done = np.uint64(0)
+        for message in messages_of(s, hop):
+            s.live[live] = message
+            live += np.uint64(s.has_gradient[s.receiver[message]])
+        while done < live:
+            sender = s.source[s.live[done]]
             state, gate = load(s.state, sender), s.gate[sender]
-            sent, of_sent, is_used = state * gate, zeros(s.state), False
-            for message in range(s.first_message[sender], s.first_message[sender + 1]):
-                if s.has_gradient[s.receiver[message]]:
-                    of_message, rel = load(s.received, s.receiver[message]), s.rel[message]
-                    of_sent += of_message * load(s.weight, hop * kinds + rel)
-                    add(s.weight_gradient, rel, of_message * sent)
-                    is_used = True
-            if not is_used:
-                continue
+            sent, of_sent = state * gate, zeros(s.state)
+            while done < live and s.live[done] < s.first_message[sender + 1]:
+                message = s.live[done]
+                of_message, rel = load(s.received, s.receiver[message]), s.rel[message]
+                of_sent += of_message * load(s.weight, hop * kinds + rel)
+                add(s.weight_gradient, rel, of_message * sent)
+                done += np.uint64(1)
             entity = s.entity[s.sender[sender]]
             of_logit = total(of_sent * sent) * (np.float32(1) - gate)
             gradient.gate_terms[hop, BIAS] += of_logit

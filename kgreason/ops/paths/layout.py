@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, Self, TypeVar
 import numpy as np
 import torch
 
-from kgreason.ops.simd import Rows, rows
+from kgreason.ops.simd import BLOCK, Rows, rows
 
 _Table = TypeVar("_Table")
 
@@ -103,9 +103,11 @@ class Scratch(NamedTuple):
     state_gradient: Rows
     gate: np.ndarray
     first_message: np.ndarray
-    # By message.
+    # By message. `source` is its sender, and `live` lists those of a hop that carry a gradient.
+    source: np.ndarray
     rel: np.ndarray
     receiver: np.ndarray
+    live: np.ndarray
     # By hop and relation. Only those in the list `used` have a weight.
     weight: Rows
     used: np.ndarray
@@ -141,7 +143,8 @@ class Scratch(NamedTuple):
             *(ids(nodes), vectors(nodes), ids(nodes), np.zeros(nodes, np.bool_)),
             np.zeros(width, np.int64),
             *(ids(senders), vectors(senders), vectors(senders), numbers(senders), ids(senders)),
-            *(ids(hops * messages), ids(hops * messages)),
+            *(ids(hops * messages + BLOCK) for _ in range(3)),
+            ids(max(messages, entities) + 1),
             *(vectors(hops * kinds), ids(hops * kinds + 1)),
             *(np.zeros_like(vectors(kinds)), np.zeros(kinds, np.bool_)),
             *(ids(hops + 1), ids(hops + 1), ids(hops + 1), vectors(1)),
