@@ -1,7 +1,7 @@
 """Whether each model keeps to `--memory` and `--time`. On Linux: python -m benchmarks.limits
 
 Each is fitted, saved, tested and asked while the operating system refuses it any memory beyond
-the budget, the graph and the weights. A model that needs more ends the command with an error.
+the budget, the graph, the rules and the weights. One that needs more makes the command fail.
 """
 
 import argparse
@@ -20,13 +20,14 @@ from unittest import mock
 
 import kgreason
 from kgreason.datasets import generate_family
+from kgreason.mining import chains, constants
 from kgreason.models.registry import MODELS
 from kgreason.pipeline import run
 from kgreason.pipeline.sources import open_graph
 
 MIB = 2**20
 # What docs/scale.md allows beside the budget.
-BYTES_OF_A_FACT, BYTES_OF_AN_ENTITY, COPIES_OF_THE_WEIGHTS = 600, 400, 12
+BYTES_OF_A_FACT, BYTES_OF_AN_ENTITY, BYTES_OF_A_RULE, COPIES_OF_THE_WEIGHTS = 600, 400, 300, 12
 FAMILIES = ["paths", "nbfnet", "additive", "g-rcbm", "r-cbm", "sce", "complex", "expressive"]
 
 
@@ -37,7 +38,7 @@ def status(field):
 
 @contextmanager
 def limited(allowed):
-    """Lets the process take `allowed` more bytes, and those for each model that it trains.
+    """Lets the process take `allowed` more bytes, and those for the rules and weights it makes.
 
     At the end, the dictionary has the bytes that were `allowed`, and the most that it `took`.
     """
@@ -56,9 +57,20 @@ def limited(allowed):
         allow(COPIES_OF_THE_WEIGHTS * sum(weight.nbytes for weight in own))
         return train(model, *arguments, **keywords)
 
+    def with_room(mine):
+        def mine_with_room(*arguments):
+            allow(BYTES_OF_A_RULE * (rules := mine(*arguments)).size)
+            return rules
+
+        return mine_with_room
+
     allow(allowed)
     try:
-        with mock.patch.object(run, "train", train_with_room):
+        with (
+            mock.patch.object(run, "train", train_with_room),
+            mock.patch.object(chains.ChainMiner, "mine", with_room(chains.ChainMiner.mine)),
+            mock.patch.object(constants, "_rules", with_room(constants._rules)),
+        ):
             yield memory
     finally:
         resource.setrlimit(resource.RLIMIT_DATA, limits)

@@ -12,6 +12,7 @@ from kgreason.errors import InputError
 from kgreason.logic import Atom, Rule, Term, Variable
 from kgreason.logic.chain import body_path
 from kgreason.ops import group_rows
+from kgreason.ops.forest import built_in_chunks
 from kgreason.ops.prefix_tree import FREE, OTHER, SELF, PrefixTree
 
 MAX_CHAIN = 5
@@ -133,19 +134,27 @@ class RuleBank(_Columns):
         Args:
             key: `[n, 2]`, by rule and side; by default the keys that `ops.counting` looks for.
         """
-        rule, side = self.sides.nonzero().unbind(1)
-        head, body, answer, end = (column[rule] for column in self[:4])
-        from_end, distinct = (side == 1) & (answer != SELF), self.distinct[rule]
-        from_constant, directed = from_end & (answer >= 0), 2 * num_relations
+        if key is None:
+            directed, constant = 2 * num_relations, self.answer.clamp(min=FREE) + 1
+            backwards = (self.head + num_relations) % directed + constant * directed
+            key = torch.stack([self.head, backwards], dim=1)
+        use, keys = self.sides.flatten().nonzero()[:, 0], key[self.sides]
+        return built_in_chunks(keys, lambda rows: self._tree(use[rows], keys[rows], num_relations))
+
+    def _tree(self, use: Tensor, key: Tensor, num_relations: int) -> PrefixTree:
+        """Of the uses `use` `[m]`, which serve the queries `key` `[m]`."""
+        rules = self.select(use // 2)
+        body, answer, end, distinct = *rules[1:4], rules.distinct
+        from_end = (use % 2 == 1) & (answer != SELF)
+        from_constant = from_end & (answer >= 0)
         body[from_end] = reversed_chains(body[from_end], num_relations)
-        asked = (head + side * num_relations) % directed + from_constant * (answer + 1) * directed
         return PrefixTree.build(
-            asked if key is None else key[rule, side],
+            key,
             body,
             distinct,
             start=end.where(from_constant, FREE),
             avoid=answer.clamp(min=FREE).where(from_constant | (distinct & (answer != end)), FREE),
-            use=2 * rule + side,
+            use=use,
             end=end.masked_fill(from_constant | (end == OTHER), FREE),
             answer=answer.masked_fill(from_constant, FREE),
         )

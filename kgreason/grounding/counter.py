@@ -10,7 +10,7 @@ from torch import Tensor
 from kgreason import memory
 from kgreason.data import FREE, FactIndex, Ints, RuleBank
 from kgreason.logic import CHAIN_STRENGTH
-from kgreason.ops import in_threads
+from kgreason.ops import in_threads, segment_sum
 from kgreason.ops.counting import Counting, Crowding, best_grounding, count_by_loops
 from kgreason.ops.counts import Counts
 from kgreason.ops.joins import Joins
@@ -75,13 +75,17 @@ class Counter:
             counts.query.add_(number * size)
         return self._joined(parts)
 
-    def queries_at_once(self, most: int) -> int:
-        """How many typical queries fit in the memory budget, up to `most`."""
-        return (
-            max(most, 1)
-            if most <= 1
-            else memory.at_once(self._bytes_of_a_query, most, self.index.keys.device)
-        )
+    def queries_at_once(self, most: int, *, alike: bool = False) -> int:
+        """How many typical queries fit in the memory budget, up to `most`.
+
+        Args:
+            alike: they are not drawn at random, so all of them may be among the heaviest.
+        """
+        if most <= 1:
+            return 1
+        sizes = self._bytes_of_queries
+        size = int(sizes.max()) if alike else int(sizes.sum()) / len(sizes)
+        return memory.at_once(1 + size, most, self.index.keys.device)
 
     def best_grounding(self, query: Ints, tail: int, use: int) -> tuple[list[int], int, bool]:
         """As `ops.counting.best_grounding`, for a row of `FactIndex.query_rows` and a use."""
@@ -103,18 +107,19 @@ class Counter:
         return place
 
     @cached_property
-    def _bytes_of_a_query(self) -> float:
-        """The mean over the queries of some facts, all through the graph."""
+    def _bytes_of_queries(self) -> Tensor:
+        """`[n]`, for the queries of some facts, all through the graph."""
         index = self.index
         edge = slice(None, None, 2 * index.num_facts // _QUERIES_TO_MEASURE + 1)
         asked = index.target[edge], index.inverse(index.rel[edge]), index.fact[edge]
         queries = index.query_rows(*asked).cpu().numpy()
-        total = sum(
-            len(part.use) * _BYTES_OF_AN_ENTRY + len(part.query) * _BYTES_OF_AN_ANSWER
-            for start in range(0, len(queries), _QUERIES_OF_A_TASK)
-            for part, _ in self._by_loops(queries[start : start + _QUERIES_OF_A_TASK])
-        )
-        return 1 + total / max(len(queries), 1)
+        sizes = torch.zeros(max(len(queries), 1), dtype=torch.long, device="cpu")
+        for start in range(0, len(queries), _QUERIES_OF_A_TASK):
+            for part, _ in count_by_loops(self._task, queries[start:][:_QUERIES_OF_A_TASK], start):
+                entries = part.answer.bincount(minlength=len(part.query))
+                own = entries * _BYTES_OF_AN_ENTRY + _BYTES_OF_AN_ANSWER
+                sizes += segment_sum(own, part.query, len(sizes))
+        return sizes
 
     def _by_loops(self, queries: Ints) -> list[tuple[Counts, Crowding]]:
         task, size = self._task, _QUERIES_OF_A_TASK

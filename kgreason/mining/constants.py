@@ -1,21 +1,25 @@
 """Mines the rules of one atom that name an entity, and those that conclude a loop."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 
 from kgreason.data import FREE, MAX_CHAIN, SELF, Adjacency, Ints, RuleBank
 from kgreason.mining.measures import DOUBT
 from kgreason.ops.association import associate
+from kgreason.ops.chunks import split_by_rows
 
 # A conclusion that holds for n entities gets this many rules, times √n.
 _RULES_OF_A_CONCLUSION = 20
 _MOST_RULES = 2_000_000
+_BYTES_OF_A_RULE = 1024
 
 
 def mine_constants(
     graph: Adjacency, min_support: int, *, constants: bool, effort: float = 1
-) -> RuleBank:
-    """The rules of loops, and with `constants` those that conclude a feature.
+) -> Iterator[RuleBank]:
+    """In chunks: with `constants` the rules that conclude a feature, and then those of loops.
 
     With an `effort` below 1, only that share of the usual most is made, for the commonest features.
     """
@@ -27,21 +31,24 @@ def mine_constants(
     quota = (_RULES_OF_A_CONCLUSION * np.sqrt(holders[order])).astype(np.int64)
     fits = quota.cumsum() <= effort * _MOST_RULES
     everyone = np.concatenate([holders, np.bincount(graph.run_rel, minlength=2 * relations)])
-    run, feature, support = associate(
-        graph, order[fits], quota[fits], everyone, min_support + 1, DOUBT
-    ).T
-
     rel_of = np.concatenate([(graph.run_rel + relations) % (2 * relations), range(2 * relations)])
-    end = np.where(feature < runs, source[feature.clip(max=runs - 1)], FREE)
-    rows = np.stack([rel_of[run], rel_of[feature], source[run], end, support], axis=1)
-    table = torch.from_numpy(np.concatenate([rows, _loops(graph, min_support)]))
-    head, rel, answer, end_, counts = table.T.contiguous()
-    body = torch.nn.functional.pad(rel[:, None], (0, MAX_CHAIN - 1), value=-1)
-    bodies = torch.from_numpy(
-        everyone[np.concatenate([feature, runs + rel[len(feature) :].numpy()])]
+    for chunk in split_by_rows(torch.from_numpy(quota[fits]), _BYTES_OF_A_RULE):
+        wanted = order[chunk.numpy()], quota[chunk.numpy()]
+        run, feature, support = associate(graph, *wanted, everyone, min_support + 1, DOUBT).T
+        end = np.where(feature < runs, source[feature.clip(max=runs - 1)], FREE)
+        yield _rules(rel_of[run], rel_of[feature], source[run], end, support, everyone[feature])
+    loops = _loops(graph, min_support)
+    yield _rules(*loops.T, everyone[runs + loops[:, 1]])
+
+
+def _rules(*columns: Ints) -> RuleBank:
+    """From the head, the body's relation, the answer, the end, the support and the body's pairs."""
+    head, rel, answer, end, support, bodies = (
+        torch.from_numpy(x.astype(np.int64)) for x in columns
     )
-    counts = counts.minimum(bodies)  # An estimate can overshoot.
-    return RuleBank.on_all_sides(head, body, answer, end_, counts, counts / (bodies + DOUBT))
+    body = torch.nn.functional.pad(rel[:, None], (0, MAX_CHAIN - 1), value=-1)
+    support = support.minimum(bodies)  # An estimate can overshoot.
+    return RuleBank.on_all_sides(head, body, answer, end, support, support / (bodies + DOUBT))
 
 
 def _loops(graph: Adjacency, min_support: int) -> Ints:

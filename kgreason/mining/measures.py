@@ -1,10 +1,10 @@
 """How often rules hold: AMIE's measures, counted exactly or from a sample of the entities."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -23,6 +23,7 @@ from kgreason.data import (
 from kgreason.data.mirrors import find_mirrors, mirror_groups
 from kgreason.errors import InputError
 from kgreason.logic import Measures, Rule
+from kgreason.mining.options import BUDGET, MiningOptions
 from kgreason.ops import in_threads, take
 from kgreason.ops.measuring import count_pairs
 from kgreason.ops.walks import walks_for
@@ -34,7 +35,6 @@ logger = logging.getLogger(__name__)
 DOUBT = 5
 # Of two chains that hold about equally often, the shorter one is the more reliable.
 TRUST_IN_AN_ATOM = 0.9
-BUDGET = 20_000_000
 _UNSUPPORTED = 0.001
 
 
@@ -104,7 +104,8 @@ def count(
     starts = rules.head.new_tensor(list(map(len, sources)))
     # As in AMIE, the more functional end speaks for a chain.
     side = (rules.answer == FREE) & (starts[rules.head] < starts[index.inverse(rules.head)])
-    first = torch.where(side, reversed_chains(rules.body, size)[:, 0], rules.body[:, 0])
+    last = rules.body.gather(1, (rules.body[:, 1:] >= 0).sum(dim=1, keepdim=True))[:, 0]
+    first = torch.where(side, index.inverse(last), rules.body[:, 0])
     # A fact is no evidence for itself.
     is_own = (rules.answer >= 0) & (rules.end == FREE) & (first == rules.head)
     key = torch.arange(rules.size, device="cpu") if apart else first
@@ -113,7 +114,6 @@ def count(
     ).prefix_tree(size, key[:, None].expand(-1, 2))
     rule, totals = tree.use // 2, np.zeros((rules.size, 3), np.int64)
     head = (rules.head + side * size).int().numpy()[rule]
-
     extent = np.zeros((max(rules.size, 2 * size), 2), np.int64)
 
     def walk(rel: int, larger: bool = False) -> None:
@@ -171,9 +171,13 @@ def countable(rules: list[Rule], graph: KnowledgeGraph) -> RuleBank:
     return table.select(lexsort([table.end, table.answer, *table.body.T, table.head]))
 
 
-def measured(rules: RuleBank, graph: KnowledgeGraph, seed: int = 0) -> RuleBank:
-    """`rules`, with the support and the confidence that they have in the evidence of `graph`."""
-    pairs = _count_given(rules, graph, seed)
+def measured(rules: RuleBank, graph: KnowledgeGraph, seed: int = 0, **options: Any) -> RuleBank:
+    """`rules`, with the support and the confidence that they have in the evidence of `graph`.
+
+    Args:
+        options: any of `MiningOptions`; only `budget` and `effort` matter here.
+    """
+    pairs = _count_given(rules, graph, MiningOptions.checked(options).steps, seed)
     return pairs.with_confidences(rules._replace(support=pairs.all_support)).to(graph.device)
 
 
@@ -193,7 +197,7 @@ def with_measures(rules: RuleBank, graph: KnowledgeGraph, facts: Tensor) -> list
 def reweighed(rules: Sequence[Rule], graph: KnowledgeGraph) -> list[Rule]:
     """`rules`, where those with a miner's weight have the figures of the evidence of `graph`."""
     table, fits = RuleBank.encode(rules, graph)
-    pairs = _count_given(table, graph, seed=0)
+    pairs = _count_given(table, graph, BUDGET, seed=0)
     figures = zip(pairs.weight.tolist(), pairs.measures(), strict=True)
     found = [next(figures) if own else (0, None) for own in fits]
     return [
@@ -204,19 +208,23 @@ def reweighed(rules: Sequence[Rule], graph: KnowledgeGraph) -> list[Rule]:
     ]
 
 
-def from_mirror(rules: RuleBank, graph: KnowledgeGraph) -> Tensor:
-    """`[rules]`: which would prove a fact from its own mirror, which is held out with it."""
+def mirror_test(graph: KnowledgeGraph) -> Callable[[RuleBank], Tensor]:
+    """Tells which rules `[n]` would prove a fact from its own mirror, which is held out with it."""
     if len(graph.valid_triples) == 0:
-        return torch.zeros_like(rules.sides[:, 0])
+        return lambda rules: torch.zeros_like(rules.sides[:, 0])
     mirrors, group, size = find_mirrors(graph.triples), mirror_groups(graph), graph.num_relations
     apart = mirrors.kind[group[mirrors.fact] != group[mirrors.mirror]]
     own, other = mirrors.relations[apart.bincount(minlength=len(mirrors.relations)) == 0].T
     tied = torch.cat([own * 2 * size + other + size, (own + size) * 2 * size + other])
-    same_pair = (rules.body[:, 1] < 0) & ((rules.end < 0) | (rules.end == rules.answer))
-    return same_pair & torch.isin(rules.head * 2 * size + rules.body[:, 0], tied.to(rules.head))
+
+    def is_from_mirror(rules: RuleBank) -> Tensor:
+        same_pair = (rules.body[:, 1] < 0) & ((rules.end < 0) | (rules.end == rules.answer))
+        return same_pair & torch.isin(rules.head * 2 * size + rules.body[:, 0], tied.to(rules.head))
+
+    return is_from_mirror
 
 
-def _count_given(rules: RuleBank, graph: KnowledgeGraph, seed: int) -> Pairs:
+def _count_given(rules: RuleBank, graph: KnowledgeGraph, budget: int, seed: int) -> Pairs:
     rules.check(graph)
-    pairs = count(FactIndex.from_graph(graph), rules, seed=seed)
-    return pairs._replace(support=pairs.support * ~from_mirror(rules, graph).cpu())
+    pairs = count(FactIndex.from_graph(graph), rules, budget, seed)
+    return pairs._replace(support=pairs.support * ~mirror_test(graph)(rules).cpu())

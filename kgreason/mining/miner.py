@@ -1,59 +1,29 @@
 """The miner. It proposes rules from a sample of the facts, and then measures them."""
 
 import logging
-import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import torch
-from pydantic import Field, PositiveInt
 from torch import Tensor
 from torch_geometric.utils import lexsort
 
-from kgreason.data import FREE, MAX_CHAIN, FactIndex, KnowledgeGraph, RuleBank
+from kgreason.data import FREE, FactIndex, KnowledgeGraph, RuleBank
 from kgreason.logic import Rule
 from kgreason.mining.chains import MIN_SUPPORT, ChainMiner
 from kgreason.mining.constants import mine_constants
 from kgreason.mining.groups import related
-from kgreason.mining.measures import BUDGET, count, from_mirror
+from kgreason.mining.measures import count, mirror_test
+from kgreason.mining.options import MiningOptions
 from kgreason.ops.selection import best_in_groups
-from kgreason.utils import Options, processes
+from kgreason.utils import processes
 
 logger = logging.getLogger(__name__)
 
 _MOST_CHAINS, _MOST_RULES = 4000, 500
 # `mine_rules` measures this many chains for each that it may keep, however dear their walks.
 _CANDIDATES, _ANY_WALKS = 20, 10**9
-
-
-class MiningOptions(Options):
-    """The settings of the miner.
-
-    Attributes:
-        max_length: the most body atoms; by default the sparser the graph, the more.
-        min_support: by default 2, but for `mine_bank` 1 in the chains of a rare relation.
-        rules_per_relation: how many chains to keep for each head relation. `mine_rules` keeps as
-            many other rules.
-        constants: whether rules may name entities; by default all but the rules of a `Student` may.
-        budget: the most steps with which to measure the rules that start with one relation. Past
-            it, the measures are from a sample.
-        min_confidence: for `mine_rules`, the least standard confidence.
-        effort: scales the samples and the `budget`. A fit with a time limit lowers it if need be.
-        walks: for `mine_bank`, how many walks a typical query may take, over all its chains.
-    """
-
-    max_length: int | None = Field(None, ge=1, le=MAX_CHAIN)
-    min_support: PositiveInt | None = None
-    rules_per_relation: PositiveInt | None = None
-    constants: bool | None = None
-    budget: int = Field(BUDGET, ge=1, le=10**10)
-    min_confidence: float = Field(0.001, ge=0, le=1)
-    walks: int = Field(150_000, ge=1, le=10**7)
-    effort: float = Field(1.0, ge=0.001, le=1)
-
-    @property
-    def steps(self) -> int:
-        return math.ceil(self.effort * self.budget)
 
 
 def mine_bank(
@@ -70,7 +40,7 @@ def mine_bank(
     settings = MiningOptions.checked(options)
     chains = _chains(graph, facts, seed, settings, long=True)
     pairs = count(FactIndex.from_graph(graph), chains, settings.steps, seed)
-    rules = _with_others(pairs.with_confidences(chains), graph, settings, wanted=True)
+    rules = RuleBank.cat([pairs.with_confidences(chains), *_others(graph, settings)])
     _report(rules)
     return rules.to(graph.device)
 
@@ -96,7 +66,6 @@ def mine_rules(
     chains = _chains(
         graph, None, seed, settings.model_copy(update=wide | {"min_support": 1}), every_shape
     )
-    rules = _with_others(chains, graph, settings, wanted=every_shape or bool(settings.constants))
 
     def best(rules: RuleBank, merit: Tensor) -> Tensor:
         """`[rules]`: whether each is among the best chains, or other rules, of its relation."""
@@ -104,9 +73,11 @@ def mine_rules(
         chosen = best_in_groups(merit, kind, most)
         return torch.zeros_like(kind, dtype=torch.bool).index_fill_(0, chosen, True)
 
-    rules = rules.select(
-        torch.where(rules.answer == FREE, rules.support > 0, best(rules, rules.confidence))
-    )
+    chains, others = chains.select(chains.support > 0), chains.select(chains.head[:0])
+    for more in _others(graph, settings) if every_shape or settings.constants else ():
+        others = RuleBank.cat([others, more])
+        others = others.select(best(others, others.confidence))
+    rules = RuleBank.cat([chains, others])
     pairs = count(FactIndex.from_graph(graph), rules, settings.steps, seed)
     passes = pairs.support >= (settings.min_support or MIN_SUPPORT)
     passes &= pairs.support.double() / pairs.body >= settings.min_confidence
@@ -122,16 +93,14 @@ def mine_rules(
     ]
 
 
-def _with_others(
-    chains: RuleBank, graph: KnowledgeGraph, settings: MiningOptions, *, wanted: bool
-) -> RuleBank:
-    """`chains` and, if `wanted`, the rules of other shapes."""
-    if not (wanted and graph.num_edges):
-        return chains
+def _others(graph: KnowledgeGraph, settings: MiningOptions) -> Iterator[RuleBank]:
+    """The rules that are no chains, in chunks."""
+    if graph.num_edges == 0:
+        return
     least, constants = settings.min_support or MIN_SUPPORT, settings.constants is not False
-    edges = FactIndex.from_graph(graph).adjacency
-    others = mine_constants(edges, least, constants=constants, effort=settings.effort)
-    return RuleBank.cat([chains, others.select(~from_mirror(others, graph))])
+    edges, is_from_mirror = FactIndex.from_graph(graph).adjacency, mirror_test(graph)
+    for rules in mine_constants(edges, least, constants=constants, effort=settings.effort):
+        yield rules.select(~is_from_mirror(rules))
 
 
 def _chains(
@@ -150,8 +119,9 @@ def _chains(
         if not groups.is_leaf[relation[rows[0]]]:
             parts += _chains_of(index, rows, is_example[rows], seed, settings, long)
     rules = RuleBank(*map(processes.gathered, RuleBank.cat(parts)))
-    rules = rules.select(~from_mirror(rules, graph))
-    return rules.select(rules.head.argsort(stable=True))
+    parts.clear()
+    order = rules.head.argsort(stable=True)
+    return rules.select(order[~mirror_test(graph)(rules)[order]])
 
 
 def _chains_of(

@@ -6,14 +6,14 @@ from kgreason.ops.compiler import compiled
 from kgreason.ops.walks import SALT, Adjacency, Ints
 
 _MOST_WALKS_BACK = 200_000
-_MOST_CHAINS_OF_A_PAIR = 20_000
+MOST_CHAINS_OF_A_PAIR = 20_000
 # Of a hash table with room to spare for them.
 _SLOTS = 2**16
 
 
 @compiled()
-def chains_between(graph: Adjacency, pairs: Ints) -> Ints:
-    """Each pair's distinct chains over distinct entities, all in one array.
+def chains_between(graph: Adjacency, pairs: Ints) -> tuple[Ints, Ints]:
+    """Each pair's distinct chains over distinct entities, all in one array, and how many `[n]`.
 
     A chain is a number in base `2R + 1`: its lowest digit is 1 + its first relation.
 
@@ -24,8 +24,9 @@ def chains_between(graph: Adjacency, pairs: Ints) -> Ints:
     edges = graph.first_edge[graph.first_run]
     latest = np.full(len(edges), -1, np.int32)
     back = np.empty((_MOST_WALKS_BACK, 4), np.int64)
-    found, chains = np.empty(_MOST_CHAINS_OF_A_PAIR, np.int64), []
+    found, chains = np.empty(MOST_CHAINS_OF_A_PAIR, np.int64), []
     seen, owner = np.empty(_SLOTS, np.int64), np.full(_SLOTS, -1, np.int32)
+    sizes = np.zeros(len(pairs), np.int64)
     for pair, (head, tail, length, own) in enumerate(pairs):
         if head == tail:
             continue
@@ -38,9 +39,10 @@ def chains_between(graph: Adjacency, pairs: Ints) -> Ints:
             if owner[slot] != pair:
                 owner[slot], seen[slot] = pair, chain
                 chains.append(chain)
+                sizes[pair] += 1
         for walk in range(walks):
             latest[back[walk, 0]] = -1
-    return np.array(chains, np.int64)
+    return np.array(chains, np.int64), sizes
 
 
 @compiled()

@@ -12,7 +12,9 @@ from kgreason.data import (
     facts_like_validation,
 )
 from kgreason.logic import FactSet
-from kgreason.mining import chains, measured, mine_bank
+from kgreason.mining import chains, constants, measured, mine_bank, mine_rules
+from kgreason.ops import forest
+from kgreason.ops.chunks import sums_by_key
 from kgreason.ops.linking import chains_between
 
 
@@ -44,9 +46,37 @@ def test_the_chains_between_a_pair_equal_enumeration(length):
     adjacency = FactIndex.from_graph(graph).adjacency
     expected = [slow_chains(graph, *pair) for pair in pairs]
     assert any(expected)
-    found = iter(chains_between(adjacency, torch.tensor(pairs).numpy()).tolist())
-    assert [sorted(itertools.islice(found, len(own))) for own in expected] == expected
-    assert not list(found)
+    found, sizes = chains_between(adjacency, torch.tensor(pairs).numpy())
+    assert [sorted(own.tolist()) for own in torch.tensor(found).split(sizes.tolist())] == expected
+
+
+@pytest.mark.parametrize("most", [1, 7, 1000])
+def test_sums_come_in_ranges_of_keys_that_fit(most):
+    torch.manual_seed(most)
+    key, amount = torch.randint(40, (200,)), torch.randint(9, (200, 2))
+    found = list(sums_by_key(lambda: zip(key.split(13), amount.split(13), strict=True), most))
+    assert max(len(keys) for keys, _ in found) <= most
+    keys, sums = (torch.cat(column).tolist() for column in zip(*found, strict=True))
+    assert keys == sorted(set(key.tolist()))
+    assert sums == [amount[key == one].sum(dim=0).tolist() for one in keys]
+
+
+@pytest.mark.parametrize("walks", [300, 10**5])
+def test_the_memory_budget_changes_no_rule(walks, memory_budget, monkeypatch):
+    def mined():
+        options = {"max_length": 3, "rules_per_relation": 9}
+        listed = mine_rules(graph, every_shape=True, **options)
+        bank = mine_bank(graph, walks=walks, **options)
+        tree = [(column.dtype, column.tolist()) for column in bank.prefix_tree(2)]
+        return str(bank), tree, [(rule, rule.weight, rule.measures) for rule in listed]
+
+    graph = random_graph(2, facts=90)
+    expected = mined()
+    memory_budget(0.001)
+    monkeypatch.setattr(chains, "_BYTES_OF_A_CHAIN", 2**20 // 12)
+    monkeypatch.setattr(constants, "_BYTES_OF_A_RULE", 2**20 // 5)
+    monkeypatch.setattr(forest, "_BYTES_OF_A_USE", 2**20 // 9)
+    assert mined() == expected
 
 
 def test_support_and_confidence_equal_plain_counts():

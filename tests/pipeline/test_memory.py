@@ -1,16 +1,19 @@
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
 
 import kgreason
-from kgreason.data import KnowledgeGraph
+from kgreason.data import KnowledgeGraph, RuleBank
 from kgreason.errors import InputError
 from kgreason.grounding import Counter
 from kgreason.models import calibration
+from kgreason.models.additive import AdditiveStudent
 from kgreason.models.kge import ComplEx
+from tests.oracles import rules_of
 
 
 def spy(monkeypatch, cls, method, size):
@@ -47,6 +50,19 @@ def test_counts_follow_the_budget(family, memory_budget, monkeypatch):
         peaks.append(max(sizes))
         sizes.clear()
     assert peaks[0] > 2**30 * 0.001 / 2 > peaks[1]
+
+
+def test_a_batch_of_the_heaviest_queries_keeps_to_the_budget(memory_budget, monkeypatch):
+    homes = [(f"p{i}", "lives", "city" if i < 400 else f"farm{i}") for i in range(4000)]
+    friends = [(f"p{i}", "knows", f"p{i + 1}") for i in range(3999)]
+    graph = KnowledgeGraph.from_triples(homes + friends)
+    rules = [replace(*rules_of("knows(X,Y) :- lives(X,A), lives(Y,A)."), distinct=True)]
+    student = AdditiveStudent(graph, RuleBank.from_rules(rules, graph)[0], passage=1)
+    answers = spy(monkeypatch, Counter, "__call__", lambda counts: len(counts.query))
+    memory_budget(0.001)
+    head, rel, _ = graph.encode(friends[:400])[1].T.contiguous()
+    student.predict(head, rel)
+    assert 0 < 200 * max(answers) < 2**30 * 0.001
 
 
 def test_scores_follow_the_budget_not_entities_times_queries(memory_budget, monkeypatch):

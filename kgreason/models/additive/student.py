@@ -78,7 +78,7 @@ class AdditiveStudent(LinkPredictor):
 
     Options = AdditiveOptions
     section = "additive"
-    takes = ("teacher", "rules")
+    takes = ("teacher", "rules", "max_rules")
 
     options: AdditiveOptions
     teacher: Teacher | None
@@ -130,7 +130,7 @@ class AdditiveStudent(LinkPredictor):
         if given is None:
             rules = run.mined(partial(mine_bank, graph, facts=facts, seed=run.seed))
         else:  # A file's own figures may have seen the facts that are held out here.
-            rules = measured(countable(given, graph), graph, run.seed)
+            rules = run.mined(partial(measured, countable(given, graph), graph, run.seed))
         if teacher is None:
             epochs = max(_QUERIES_OF_A_FALLBACK // (2 * graph.num_edges), 1)
             is_cut = not teaches and epochs < EmbeddingOptions.checked({}).epochs
@@ -383,7 +383,7 @@ class AdditiveStudent(LinkPredictor):
         self, head: Tensor, rel: Tensor, hide: Tensor | None
     ) -> Iterator[tuple[slice, Counts, Tensor, Tensor]]:
         """Each chunk's rows, its counts, and their answers' scores and proved mask `[n]`."""
-        size = self.counter.queries_at_once(min(len(head), _QUERIES_AT_ONCE))
+        size = self.counter.queries_at_once(min(len(head), _QUERIES_AT_ONCE), alike=True)
         for start in range(0, max(len(head), 1), size):
             rows = slice(start, start + size)
             hidden = None if hide is None else hide[rows]
