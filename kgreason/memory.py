@@ -11,7 +11,7 @@ if TYPE_CHECKING:  # `kgreason --help` loads this module, and must not wait for 
 
 _LEAST_GIB, _MOST_GIB = 0.001, 4096
 # Larger blocks of scores are no faster on a CPU, and a few queries at a time are far slower.
-_BEST_SCORES, _FEWEST_QUERIES, _MOST_QUERIES = 2**23, 64, 512
+_BEST_SCORES, _FEWEST_QUERIES, _FEWEST_SPARSE_QUERIES, _MOST_QUERIES = 2**23, 64, 128, 512
 # A score, a teacher's score beside it, and the masks and copies made of them.
 _BYTES_OF_A_SCORE = 16
 # A sparse score has its two ids, and is sorted. A typical query has at most so many.
@@ -44,8 +44,8 @@ def at_once(bytes_each: float, most: float = math.inf, device: "torch.device | N
 
 def queries_at_once(num_entities: int, *, dense: bool = True) -> int:
     """The size of a batch to score; with `dense`, each query scores every entity."""
-    if not dense:
-        scores = min(num_entities, _MOST_SPARSE_SCORES)
-        return at_once(_BYTES_OF_A_SPARSE_SCORE * scores, _MOST_QUERIES)
-    best = min(max(_BEST_SCORES // num_entities, _FEWEST_QUERIES), _MOST_QUERIES)
-    return at_once(_BYTES_OF_A_SCORE * num_entities, best)
+    fewest = _FEWEST_QUERIES if dense else _FEWEST_SPARSE_QUERIES
+    best = min(max(_BEST_SCORES // num_entities, fewest), _MOST_QUERIES)
+    if dense:
+        return at_once(_BYTES_OF_A_SCORE * num_entities, best)
+    return at_once(_BYTES_OF_A_SPARSE_SCORE * min(num_entities, _MOST_SPARSE_SCORES), best)
