@@ -1,5 +1,6 @@
 import functools
 import os
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -80,3 +81,11 @@ def workspace(tmp_path, monkeypatch, family, quick, write_facts):
 def memory_budget():
     yield kgreason.set_memory_budget
     kgreason.set_memory_budget()
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The made-up time `clock.now`, for all that a time limit governs."""
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr("kgreason.training.budget.working_time", lambda: clock.now)
+    return clock

@@ -1,7 +1,8 @@
 """Chooses a few rules out of many, each for what it adds to those chosen before it."""
 
 import heapq
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -9,6 +10,8 @@ from torch import Tensor
 
 from kgreason.ops import segment_sum
 from kgreason.ops.counts import Counts
+
+logger = logging.getLogger(__name__)
 
 # The changes of a weight that are tried where rules add up, and its values where the best counts.
 _STEPS = (-1.5, -0.5, -0.15, 0.15, 0.4, 1, 2.5, 6)
@@ -34,6 +37,7 @@ def choose_rules(
     most: int,
     *,
     additive: bool,
+    is_late: Callable[[], bool] = lambda: False,
 ) -> list[int]:
     """The numbers of at most `most` of the counted rules, in the order of their choice.
 
@@ -41,6 +45,7 @@ def choose_rules(
         target: `[answers]`, each answer's share of its query.
         relation: that of each rule's head.
         additive: an answer's score is the sum of its rules' points, and not the best rule's weight.
+        is_late: ends the choice early, once there is a rule.
     """
     if len(counts.query) == 0:
         return []
@@ -51,6 +56,9 @@ def choose_rules(
         queue = sorted((-ranking.gain(rule)[0], rule) for rule in ranking.uses.keys() - {*chosen})
         before, goal = len(chosen), min(max(2 * len(chosen), most // 8, 1), most)
         while queue and len(chosen) < goal and -queue[0][0] >= _LEAST_GAIN:
+            if chosen and is_late():
+                logger.warning("the choice of rules ran out of time; give it more --time")
+                return chosen
             gain, steps = ranking.gain(rule := heapq.heappop(queue)[1])
             if gain < _LEAST_GAIN or (queue and gain < -queue[0][0]):
                 heapq.heappush(queue, (-gain, rule))

@@ -78,7 +78,7 @@ class LinkPredictor(torch.nn.Module, ABC):
     Attributes:
         Options: the class of its settings.
         section: the section of a config file that holds them.
-        takes: which of `fit`'s "teacher", "rules" and "reward" it can use.
+        takes: which of `fit`'s "teacher", "rules", "max_rules" and "reward" it can use.
         hosts: the base class of the layers that it runs, if it runs any.
         graph: the evidence. The held-out facts never reach a model.
         teacher: the trained model that it learned from or falls back on, if any.

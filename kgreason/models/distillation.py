@@ -1,7 +1,10 @@
 """A few rules that answer as a teacher does."""
 
 import logging
+import math
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -38,6 +41,9 @@ _CHAINS_OF_A_RELATION = 500
 # A rule that is right less often reaches too many answers to put one near the top.
 _LEAST_CONFIDENCE = 0.004
 _QUERIES_AT_ONCE, _BYTES_OF_AN_ENTRY, _WALKS = 512, 64, 30_000
+# Under a time limit: the shares of the time left for asking and for choosing, the queries of a
+# batch, and about how many entries of the counts the choice gets through in a second.
+_FOR_ASKING, _FOR_CHOOSING, _TIMED_QUERIES, _ENTRIES_A_SECOND = 0.3, 0.7, 64, 1e6
 
 
 def rules_to_choose(run: Run) -> int | None:
@@ -61,26 +67,27 @@ def distil(run: Run, teacher: Teacher | None, most: int, *, additive: bool) -> l
     Args:
         additive: the student adds up its rules, and does not take the best.
     """
-    graph, index = run.graph, FactIndex.from_graph(run.graph)
-    queries = _sample(graph, run.seed)
-    if run.rules is not None:
-        rules = countable(run.rules, graph)
+    graph, queries = run.graph, _sample(run.graph, run.seed)
+    if run.rules is None:
+        rules = run.mined(partial(_proposed, teacher, queries, graph, run.seed))
     else:
-        rules = _proposed(teacher, queries, run)
-    proposed, rules = rules.size, measured(rules, graph, run.seed)
-    rules = rules.select(rules.confidence >= _LEAST_CONFIDENCE)
+        rules = run.mined(partial(measured, countable(run.rules, graph), graph, run.seed))
+    proposed, rules = rules.size, rules.select(rules.confidence >= _LEAST_CONFIDENCE)
     if rules.size == 0:
         return []
 
-    counts, queries = _counted(rules, index, queries)
-    guess, belief = _beliefs(teacher, queries, index)
-    target = (1 - _TEACHER_SHARE) * (queries.tail[counts.query] == counts.entity)
-    for entity, share in zip(guess.T, _TEACHER_SHARE * belief.T, strict=True):
-        target += share[counts.query] * (entity[counts.query] == counts.entity)
-    relation = (rules.head % graph.num_relations).tolist()
-    chosen = choose_rules(counts, target, relation, graph.num_entities, most, additive=additive)
+    counts, target = _asked(teacher, rules, queries, run)
+    relation, size = (rules.head % graph.num_relations).tolist(), graph.num_entities
+    is_late = _timer(run, _FOR_CHOOSING)
+    chosen = choose_rules(counts, target, relation, size, most, additive=additive, is_late=is_late)
     logger.info("chose %d of %d rules, for what each adds", len(chosen), proposed)
     return rules.select(rules.head.new_tensor(chosen)).named(graph)
+
+
+def _timer(run: Run, share: float) -> Callable[[], bool]:
+    """Tells whether that `share` of the time that is left now has been spent."""
+    to_keep = run.seconds(1 - share)
+    return lambda: to_keep is not None and (run.seconds(1) or 0) <= to_keep
 
 
 def _sample(graph: KnowledgeGraph, seed: int) -> Queries:
@@ -122,17 +129,25 @@ def _beliefs(teacher: Teacher | None, asked: Queries, index: FactIndex) -> tuple
     return guess, normalize(belief, p=1, dim=1)
 
 
-def _proposed(teacher: Teacher | None, queries: Queries, run: Run) -> RuleBank:
-    """The rules behind the teacher's answers to some of `queries`, as many for each relation."""
-    graph, index = run.graph, FactIndex.from_graph(run.graph)
-    share = max(_PROPOSING // (2 * graph.num_relations), 8)
+def _proposed(
+    teacher: Teacher | None, queries: Queries, graph: KnowledgeGraph, seed: int, **mining: Any
+) -> RuleBank:
+    """The measured rules behind the teacher's answers to some `queries`, as many for each relation.
+
+    Args:
+        mining: any of `MiningOptions`.
+    """
+    index, share = FactIndex.from_graph(graph), max(_PROPOSING // (2 * graph.num_relations), 8)
+    share = math.ceil(mining.get("effort", 1) * share)
     asked = queries.select(best_in_groups(torch.zeros_like(queries.rel), queries.rel, share))
     guess, belief = _beliefs(teacher, asked, index)
     if teacher is not None and teacher.gives_proofs:
-        return _in_proofs(teacher, asked._replace(tail=guess[:, 0]), graph)
-    row, column = (belief > _CONFIDENT * belief[:, :1]).nonzero().unbind(1)
-    predictions = index.as_stored(asked.head[row], asked.rel[row], guess[row, column])
-    return _linking(predictions, run)
+        rules = _in_proofs(teacher, asked._replace(tail=guess[:, 0]), graph)
+    else:
+        row, column = (belief > _CONFIDENT * belief[:, :1]).nonzero().unbind(1)
+        predictions = index.as_stored(asked.head[row], asked.rel[row], guess[row, column])
+        rules = _linking(predictions, graph, seed, mining)
+    return measured(rules, graph, seed, **mining)
 
 
 def _in_proofs(teacher: Teacher, asked: Queries, graph: KnowledgeGraph) -> RuleBank:
@@ -142,27 +157,39 @@ def _in_proofs(teacher: Teacher, asked: Queries, graph: KnowledgeGraph) -> RuleB
     return RuleBank.from_rules(list(rules), graph)[0]
 
 
-def _linking(predictions: Tensor, run: Run) -> RuleBank:
+def _linking(
+    predictions: Tensor, graph: KnowledgeGraph, seed: int, mining: dict[str, Any]
+) -> RuleBank:
     """What the miner finds if the `predictions` `[n, 3]` are facts, and its only examples."""
-    graph = run.graph
     believed = graph.replace(distinct_rows(torch.cat([graph.triples, predictions])))
     examples = graph.replace(predictions).contains(believed.triples).nonzero()[:, 0]
     settings = {"constants": False, "rules_per_relation": _CHAINS_OF_A_RELATION}
-    rules = run.mined(partial(mine_bank, believed, facts=examples, seed=run.seed, **settings))
+    rules = mine_bank(believed, facts=examples, seed=seed, **settings | mining)
     return RuleBank.on_all_sides(*rules[:4], rules.support, rules.confidence)
 
 
-def _counted(rules: RuleBank, index: FactIndex, queries: Queries) -> tuple[Counts, Queries]:
-    """The counts of the first `queries` that fit in the memory budget, and those queries."""
+def _asked(
+    teacher: Teacher | None, rules: RuleBank, queries: Queries, run: Run
+) -> tuple[Counts, Tensor]:
+    """The counts of as many `queries` as the memory and the time allow, and each answer's share
+    `[answers]` of its query's target."""
+    index, is_late = FactIndex.from_graph(run.graph), _timer(run, _FOR_ASKING)
     tree = rules.prefix_tree(index.num_relations)
     counter = Counter(index, tree, mild_passage(index, rules), _WALKS)
     counter.noted.update(("sampled", "skipped"))  # Most of these rules are never the student's.
-    size, room = counter.queries_at_once(_QUERIES_AT_ONCE), memory.at_once(_BYTES_OF_AN_ENTRY)
-    parts: list[Counts] = []
+    seconds = run.seconds((1 - _FOR_ASKING) * _FOR_CHOOSING)
+    size = counter.queries_at_once(_QUERIES_AT_ONCE if seconds is None else _TIMED_QUERIES)
+    in_time = math.inf if seconds is None else seconds * _ENTRIES_A_SECOND
+    room, parts, targets = memory.at_once(_BYTES_OF_AN_ENTRY, in_time), [], []
     for start in range(0, len(queries.head), size):
-        head, rel, _, hide = queries.select(slice(start, start + size))
-        parts.append(counter(head, rel, hide))
-        parts[-1].query.add_(start)
-        if (room := room - len(parts[-1].use)) <= 0:
+        batch = queries.select(slice(start, start + size))
+        parts.append(counts := counter(batch.head, batch.rel, batch.hide))
+        target = (1 - _TEACHER_SHARE) * (batch.tail[counts.query] == counts.entity)
+        guess, belief = _beliefs(teacher, batch, index)
+        for entity, share in zip(guess.T, _TEACHER_SHARE * belief.T, strict=True):
+            target += share[counts.query] * (entity[counts.query] == counts.entity)
+        targets.append(target)
+        counts.query.add_(start)
+        if (room := room - len(counts.use)) <= 0 or is_late():
             break
-    return Counts.join(parts), queries.select(slice(len(parts) * size))
+    return Counts.join(parts), torch.cat(targets)

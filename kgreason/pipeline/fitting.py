@@ -19,17 +19,18 @@ from kgreason.io.text import StrPath
 from kgreason.logic import Rule
 from kgreason.mining import mine_rules
 from kgreason.models.kge import EmbeddingModel
-from kgreason.models.registry import DEFAULT_MODELS, MODELS, Model, ModelSource, find_model
+from kgreason.models.registry import Model, ModelSource, find_model
 from kgreason.models.teacher import teacher_of
 from kgreason.pipeline import folder
 from kgreason.pipeline.curation import without_struck
 from kgreason.pipeline.inheritance import recipe_of, repeated_settings, saved_source, starting_facts
 from kgreason.pipeline.manifest import has_manifest
+from kgreason.pipeline.model_choice import first_to_take, models_to_try
 from kgreason.pipeline.reasoner import Reasoner
 from kgreason.pipeline.rule_sources import RuleSource, open_rules
 from kgreason.pipeline.run import Fitting
 from kgreason.pipeline.schedule import Schedule
-from kgreason.pipeline.settings import Config, Settings, gather_settings, open_device
+from kgreason.pipeline.settings import Config, gather_settings, open_device
 from kgreason.pipeline.sources import DEMO, GraphSource, built_in_name, open_graph
 from kgreason.pipeline.statements import Statements
 from kgreason.pipeline.teachers import (
@@ -40,12 +41,10 @@ from kgreason.pipeline.teachers import (
     open_teacher,
 )
 from kgreason.training import Journal, join_processes
-from kgreason.training.budget import now
+from kgreason.training.budget import now, shared
 from kgreason.utils import processes
 
 logger = logging.getLogger(__name__)
-
-_OVERRUN = 1.1
 
 
 def fit(
@@ -114,9 +113,6 @@ def fit(
         settings = gather_settings(config, own, options, **flags)
         named = chosen or (find_model(settings.model) if settings.model else None)
         target = join_processes(open_device(settings.device, graph))
-        started = float(
-            processes.from_the_first(torch.tensor(started, dtype=torch.double, device="cpu"))
-        )
         rules = settings.rules if rules is None else rules
         kept_rules = list(map(Rule.from_json, recipe.get("rules") or ())) if rules is None else []
         if kept_rules and (named is None or "rules" in named.cls.takes):
@@ -124,21 +120,22 @@ def fit(
             rules = kept_rules
         given = {
             "teacher": None if its_teacher == NO_TEACHER else its_teacher,
-            "rules": max_rules if rules is None else rules,
+            "rules": rules,
+            "max_rules": max_rules,
             "reward": reward,
         }
-        candidates = _candidates(named, settings, [k for k, v in given.items() if v is not None])
+        candidates = models_to_try(named, settings, [k for k, v in given.items() if v is not None])
         if its_teacher is None and any("teacher" in one.cls.takes for one in candidates):
             its_teacher = open_teacher(settings.teacher)
 
         facts = starting_facts(graph, saved, reading, negatives, None if force else out)
         data = _split(facts.graph.clone().to(target), its_teacher, settings.seed)
-        schedule = Schedule(data, settings.time, started) if settings.time else None
+        schedule = Schedule(data, settings.time, shared(started)) if settings.time else None
         # Rules come first: a fault in them should not wait for the teacher's training.
         theory = None
         if any("rules" in one.cls.takes for one in candidates):
             theory = open_rules(rules, graph, data, settings.distinct)
-        chosen = _first_to_take(theory, candidates, data)
+        chosen = first_to_take(theory, candidates, data)
         recipe = recipe_of(settings, named, its_teacher, theory or kept_rules)
         facts = replace(facts, graph=data, recipe=recipe)
         own_options, journal = settings.options_of(chosen), None
@@ -178,12 +175,8 @@ def fit(
         reasoner = Reasoner(facts, trained, run.history, run.teacher_history, calibration)
         if out is not None and writes:
             reasoner.save(out, force=force)
-    if settings.time and (took := now() - started) > _OVERRUN * settings.time:
-        logger.warning(
-            "the fit took %.0f s, not %g: reading, indexing, compiling and the least training "
-            "and calibration cannot be cut short",
-            *(took, settings.time),
-        )
+    if schedule:
+        schedule.report()
     return reasoner
 
 
@@ -200,39 +193,6 @@ def mine(
     given = {name: value for name, value in options.items() if value is not None}
     data = copy.copy(open_graph(graph)).to(join_processes(open_device(settings.device, graph)))
     return mine_rules(data, seed=settings.seed, every_shape=True, **(settings.mining | given))
-
-
-def _candidates(chosen: Model | None, settings: Settings, given: list[str]) -> list[Model]:
-    """The models that take what was `given`, best first: those with settings go before the rest."""
-    models = [MODELS[name] for name in DEFAULT_MODELS] if chosen is None else [chosen]
-    for argument in given:
-        if not (able := [model for model in models if argument in model.cls.takes]):
-            takers = ", ".join(name for name, m in MODELS.items() if argument in m.cls.takes)
-            raise InputError(f"{models[0].name} takes no {argument}; these models do: {takers}")
-        models = able
-
-    def given_section(model: Model) -> str | None:
-        if model.cls.section in settings.sections:
-            return model.cls.section
-        return "mining" if settings.mining and "rules" in model.cls.takes else None
-
-    ordered = sorted(models, key=lambda m: (m.cls.section, "mining", None).index(given_section(m)))
-    if (best := ordered[0]) != models[0]:
-        logger.info("training %s, since there are [%s] settings", best.name, given_section(best))
-    return ordered
-
-
-def _first_to_take(rules: list[Rule] | None, models: list[Model], graph: KnowledgeGraph) -> Model:
-    if rules is None or len(models) == 1:
-        return models[0]
-    objection = None
-    for model in (model for model in models if "rules" in model.cls.takes):
-        if (own := model.cls.objection(graph, rules)) is None:
-            if objection:
-                logger.info("training %s, since %s", model.name, objection)
-            return model
-        objection = own
-    raise InputError(objection)
 
 
 def _split(graph: KnowledgeGraph, teacher: TeacherChoice, seed: int) -> KnowledgeGraph:

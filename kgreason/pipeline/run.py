@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from kgreason.data import KnowledgeGraph
+from kgreason.data.split import VALIDATION_FACTS
 from kgreason.errors import InputError
 from kgreason.logic import Rule
 from kgreason.models import LinkPredictor
@@ -62,7 +63,8 @@ class Fitting:
 
     def train(self, model: Any) -> Any:
         if not any(parameter.requires_grad for parameter in model.parameters()):
-            calibrate(model, self.graph)
+            facts = self.schedule.facts_to_calibrate(model) if self.schedule else VALIDATION_FACTS
+            calibrate(model, self.graph, facts)
             return model
         name, reserve = model_of(model).name, self.schedule.reserve(model) if self.schedule else 0
         seconds = self.seconds(1)

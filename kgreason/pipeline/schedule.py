@@ -8,8 +8,10 @@ import torch
 
 from kgreason import memory
 from kgreason.data import FactIndex, KnowledgeGraph, Queries, validation_sample
+from kgreason.data.split import VALIDATION_FACTS
 from kgreason.discovery.sample import SAMPLE
 from kgreason.models import LinkPredictor
+from kgreason.ops.clock import seconds_compiling
 from kgreason.training.budget import now
 
 logger = logging.getLogger(__name__)
@@ -18,8 +20,9 @@ _Result = TypeVar("_Result")
 
 # The passes over all facts that follow the training take about as long as so many indexings.
 _INDEXINGS_AT_THE_END = 12
-# Shares of the whole time: for what is not measured, for the probabilities, and for timing a model.
-_SPARE, _FOR_PROBABILITIES, _FOR_A_PROBE = 0.03, 0.15, 0.004
+# Shares of the whole time. The spare one is for what is not measured.
+_SPARE, _FOR_PROBABILITIES, _FOR_A_CALIBRATION, _FOR_A_PROBE = 0.03, 0.15, 0.03, 0.004
+_TOLERATED_OVERRUN = 0.1
 # Each unit of a calibration's sample costs about as much as so many queries.
 _QUERIES_OF_A_UNIT, _LEAST_SAMPLE = 12, 50
 _PROBES = (1, 4, 16, 64)
@@ -35,22 +38,46 @@ class Schedule:
     """
 
     def __init__(self, graph: KnowledgeGraph, seconds: float, started: float) -> None:
-        self.graph, self.seconds, before = graph, seconds, now()
+        self.graph, self.seconds, self.started = graph, seconds, started
+        self._compiled_before, before = seconds_compiling(), now()
         FactIndex.from_graph(graph)  # Every model needs it, and it shows the pace of this machine.
         self.end = started + (1 - _SPARE) * seconds - _INDEXINGS_AT_THE_END * (now() - before)
 
     def reserve(self, model: LinkPredictor) -> float:
         """The seconds to keep for the probabilities of `model`, which is yet to be trained."""
-        unit = self._seconds_of_a_unit(model)
-        return unit * _sample(_FOR_PROBABILITIES * self.seconds, unit)
+        unit = _QUERIES_OF_A_UNIT * self._seconds_of_a_query(model)
+        return unit * _sample(_FOR_PROBABILITIES * self.seconds, unit, SAMPLE)
 
     def sample(self, model: LinkPredictor) -> int:
-        """The size of the sample from which there is still time to learn the probabilities."""
-        unit = self._seconds_of_a_unit(model)
-        return _sample(self.end - now(), unit)
+        """The size of the sample from which there is still time to learn the probabilities.
+
+        It times `model` anew, since training and pruning change what a query costs.
+        """
+        unit = _QUERIES_OF_A_UNIT * self._seconds_of_a_query(model)
+        return _sample(self.end - now(), unit, SAMPLE)
+
+    def facts_to_calibrate(self, model: LinkPredictor) -> int:
+        """On how many facts to calibrate the scores of `model`, which needs no training."""
+        both_ways = 2 * self._seconds_of_a_query(model)
+        return _sample(_FOR_A_CALIBRATION * self.seconds, both_ways, VALIDATION_FACTS)
+
+    def report(self) -> None:
+        """Says why the fit took longer than it was given, if it did."""
+        tolerated = _TOLERATED_OVERRUN * self.seconds
+        if (compiling := seconds_compiling() - self._compiled_before) > tolerated:
+            logger.warning(
+                "compiling took %.0f s, which --time does not count; later runs reuse the result",
+                compiling,
+            )
+        if (took := now() - self.started) > self.seconds + tolerated:
+            logger.warning(
+                "the fit took %.1f s, not %g: reading, indexing and the least mining, training "
+                "and calibration cannot be cut short",
+                *(took, self.seconds),
+            )
 
     @torch.no_grad()
-    def _seconds_of_a_unit(self, model: LinkPredictor) -> float:
+    def _seconds_of_a_query(self, model: LinkPredictor) -> float:
         graph, was_training = self.graph, model.training
         valid = graph.valid_triples[graph.can_score(graph.valid_triples)]
         if len(valid) == 0:
@@ -69,12 +96,12 @@ class Schedule:
             return (now() - before) / len(head)
 
         model.to(graph.device).eval()
-        time_of_a_query(1)  # The first call may compile.
+        time_of_a_query(1)  # The first call builds tables.
         for facts in _PROBES:
             if (each := time_of_a_query(facts)) * 2 * facts > _FOR_A_PROBE * self.seconds:
                 break
         model.train(was_training)
-        return _QUERIES_OF_A_UNIT * each
+        return each
 
 
 def with_most_effort(work: Callable[[float], _Result], seconds: float) -> _Result:
@@ -95,5 +122,5 @@ def with_most_effort(work: Callable[[float], _Result], seconds: float) -> _Resul
     return result
 
 
-def _sample(seconds: float, unit: float) -> int:
-    return SAMPLE if unit == 0 else min(max(int(seconds / unit), _LEAST_SAMPLE), SAMPLE)
+def _sample(seconds: float, unit: float, most: int) -> int:
+    return most if unit == 0 else min(max(int(seconds / unit), _LEAST_SAMPLE), most)

@@ -1,11 +1,11 @@
 """Training for a given time."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 
+from kgreason.ops.clock import working_time
 from kgreason.utils import processes
 
 # Of the time, for each validation: where its figure decides something, and where it is only shown.
@@ -16,9 +16,16 @@ _VALIDATIONS_AT_THE_END = 1.5
 
 
 def now() -> float:
-    """The clock of process 0, so that all processes stop at the same step."""
-    clock = torch.tensor(time.monotonic(), dtype=torch.double, device="cpu")
-    return float(processes.from_the_first(clock))
+    """The clock of process 0, so that all processes stop at the same step.
+
+    It stands still during compiling, so that a first run gets as much done as a later one.
+    """
+    return shared(working_time())
+
+
+def shared(moment: float) -> float:
+    """The `moment` that process 0 gives."""
+    return float(processes.from_the_first(torch.tensor(moment, dtype=torch.double, device="cpu")))
 
 
 @dataclass
@@ -45,7 +52,7 @@ class Budget:
         """Times `validate` on more and more facts, to see how many of the `most` it can take."""
         allowed = self.seconds * (_SHARE_TO_DECIDE if decides else _SHARE_TO_SHOW)
         size = min(_FEWEST_FACTS, most)
-        validate(1)  # The first call may compile.
+        validate(1)  # The first call builds tables.
         while True:
             start = now()
             validate(size)

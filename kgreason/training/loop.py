@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 # In seconds. A checkpoint follows each epoch, and a slow model might else never write one.
 _LONGEST_TIMED_EPOCH = 600
+_FEWEST_USEFUL_STEPS = 30
 
 
 def train(
@@ -44,7 +45,8 @@ def train(
 
     Args:
         time: train for this many seconds, validation included, whatever `epochs` and `patience`
-            say. At least one step is taken. A resumed run spends the rest of its first budget.
+            say. Compiling does not count, and at least one step is taken. A resumed run spends the
+            rest of its first budget.
     """
     started, name, has_test = now(), name or type(model).__name__, len(graph.test_triples) > 0
     if time is not None and not math.isfinite(time):
@@ -62,6 +64,11 @@ def train(
             if record and processes.rank() == 0:
                 record()
 
+    if state.budget and state.steps < min(_FEWEST_USEFUL_STEPS, model.options.epochs * run.steps):
+        logger.warning(
+            "%s has learned little, since its training ended after step %d; give it more --time",
+            *(name, state.steps),
+        )
     state.set_weights(state.best)
     if len(run.valid):
         epochs, remark = len(state.history), _remark(len(run.valid), graph, has_test)

@@ -1,5 +1,4 @@
 from collections import Counter
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -8,13 +7,12 @@ from torch.testing import assert_close
 import kgreason
 from kgreason.data import KnowledgeGraph
 from kgreason.errors import InputError
-from kgreason.mining import mine_bank
+from kgreason.mining import mine_bank, selection
 from kgreason.models.additive import student as additive
 from kgreason.models.kge import DistMult
 from kgreason.nn import GatedConv
-from kgreason.pipeline import run
+from kgreason.pipeline import run, schedule
 from kgreason.pipeline.schedule import with_most_effort
-from kgreason.training import budget
 from tests.oracles import facts_of, rules_of
 
 
@@ -95,6 +93,7 @@ def test_countries_uses_its_own_rules_and_needs_nested_proofs(benchmark_graph, q
         ({"rules": ["p(X,Y) :- q(X,Y)."]}, "list of Rule objects"),
         ({"teacher": "compex"}, "nearest: 'complex'"),
         ({"model": "complex", "rules": "published"}, "complex takes no rules"),
+        ({"model": "sce", "max_rules": 5}, "sce takes no max_rules; these models do: additive"),
         ({"rules": "published"}, "only a benchmark"),
         ({"rules": rules_of("p(X,Y) :- q(X,Y).")}, "none of the 1 rules"),
         ({"preset": "papre"}, "nearest: 'paper'"),
@@ -192,9 +191,8 @@ def test_only_the_additive_student_does_without_a_teacher(family, quick, reasone
 
 
 @pytest.mark.parametrize("query", [1e-4, 0.02], ids=["quick", "slow"])
-def test_a_whole_fit_keeps_to_its_time(query, family, monkeypatch, caplog):
-    clock, steps = SimpleNamespace(now=0.0, monotonic=lambda: clock.now), Counter()
-    monkeypatch.setattr(budget, "time", clock)
+def test_a_whole_fit_keeps_to_its_time(query, family, clock, caplog):
+    steps = Counter()
 
     class Clocked(DistMult):
         """Only its steps and its queries take time."""
@@ -226,6 +224,33 @@ def test_a_whole_fit_keeps_to_its_time(query, family, monkeypatch, caplog):
         kgreason.fit(family, time=0)
 
 
+def test_a_fit_says_that_it_spent_time_compiling(family, clock, monkeypatch, caplog):
+    monkeypatch.setattr(schedule, "seconds_compiling", iter([3, 17]).__next__)
+    schedule.Schedule(family, 8, clock.now).report()
+    assert caplog.messages[-1].startswith("compiling took 14 s")
+
+
+@pytest.mark.parametrize("slow", ["teacher", "choice"])
+def test_the_choice_of_rules_keeps_to_the_time(slow, family, quick, clock, monkeypatch):
+    def timed(owner, name, cost):
+        def spend(*arguments, work=getattr(owner, name)):  # noqa: B008
+            clock.now += cost(*arguments)
+            return work(*arguments)
+
+        monkeypatch.setattr(owner, name, spend)
+
+    teacher = kgreason.fit(family, model="distmult", config=quick)
+    timed(additive.AdditiveStudent, "loss", lambda *_: 1)
+    if slow == "teacher":
+        timed(DistMult, "predict", lambda _, head, *__: 0.01 * len(head))
+    else:
+        timed(selection._Ranking, "apply", lambda *_: 0.5)
+    student = kgreason.fit(family, teacher=teacher, max_rules=100, time=30, config=quick)
+    assert 27 <= clock.now <= 33
+    assert len(student.rules()) > 10
+    assert student.evaluate().mrr > 0.3
+
+
 def test_a_comparison_has_the_mean_and_the_spread_of_single_fits(family, quick):
     table = kgreason.compare(family, ["transe", "distmult"], seeds=[3, 4], config=quick)
     first, second = (
@@ -239,10 +264,7 @@ def test_a_comparison_has_the_mean_and_the_spread_of_single_fits(family, quick):
 
 
 @pytest.mark.parametrize(("seconds", "wanted"), [(1, 1 / 64), (40, 1 / 4), (400, 1)])
-def test_the_miner_gets_the_most_effort_that_ends_in_time(seconds, wanted, monkeypatch):
-    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(budget, "time", clock)
-
+def test_the_miner_gets_the_most_effort_that_ends_in_time(seconds, wanted, clock):
     def mine(effort):
         clock.now += 1 + 64 * effort
         return effort

@@ -1,13 +1,13 @@
-from types import SimpleNamespace
-
 import pytest
 import torch
+from numba import njit
 
 from kgreason.data import KnowledgeGraph
 from kgreason.errors import InputError
 from kgreason.evaluation import Evaluator
 from kgreason.models import LinkPredictor, TrainingOptions
-from kgreason.training import Journal, budget, train
+from kgreason.training import Journal, train
+from kgreason.training.budget import now
 from tests.oracles import facts_of
 
 FACTS = facts_of("a r b, c r d, e r f")
@@ -81,13 +81,6 @@ class Clocked(Scripted):
         return torch.optim.SGD(self.parameters(), lr=1.0)
 
 
-@pytest.fixture
-def clock(monkeypatch):
-    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(budget, "time", clock)
-    return clock
-
-
 @pytest.fixture(scope="module")
 def ring():
     train, valid = ([(f"e{i}", "r", f"e{(i + d) % 200}") for i in range(200)] for d in (1, 2))
@@ -127,6 +120,21 @@ def test_a_time_budget_is_used_and_kept(step, query, clock, ring):
     shares = [progress for progress, _ in model.seen]
     assert shares == sorted(shares)
     assert shares[0] < 0.1 < 0.9 < shares[-1] <= 1
+
+
+@pytest.mark.parametrize(("seconds", "warns"), [(10, True), (100, False)])
+def test_a_time_that_allows_few_steps_is_not_passed_over(seconds, warns, clock, ring, caplog):
+    train(Clocked(ring, clock, 1, 0), ring, time=seconds, progress=False)
+    assert ("has learned little" in caplog.text) == warns
+
+
+def test_the_clock_stands_still_while_a_loop_compiles(monkeypatch):
+    monkeypatch.setattr("kgreason.ops.clock.monotonic", lambda: 0.0)
+    loop, before = njit(lambda x: x + 1), now()
+    loop(1)
+    after = now()
+    loop(2)
+    assert now() == after < before, "only compiling is taken off the time"
 
 
 def test_a_slow_epoch_under_a_time_budget_still_ends_in_a_checkpoint(clock, ring, tmp_path):

@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 from unittest import mock
 
 import torch
@@ -60,7 +59,7 @@ def train_for_a_time():
     )
     torch.manual_seed(0)
     model = ComplEx(graph, dim=8, batch_size=64)
-    with mock.patch.object(budget, "time", SimpleNamespace(monotonic=lambda: next(ticks))):
+    with mock.patch.object(budget, "working_time", side_effect=ticks):
         return len(training.train(model, graph, time=100, progress=False)), model.state_dict()
 
 

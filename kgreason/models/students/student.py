@@ -103,7 +103,7 @@ class Student(LinkPredictor):
 
     Options = StudentOptions
     section = "student"
-    takes = ("teacher", "rules")
+    takes = ("teacher", "rules", "max_rules")
     hosts = RuleConv
     layer_class = GatedConv
 

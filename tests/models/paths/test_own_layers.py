@@ -4,6 +4,7 @@ import pytest
 from torch_geometric.nn import Linear
 
 import kgreason
+from kgreason.models.paths import NBFNet
 from kgreason.nn import NBFConv, PathConv
 
 QUICK = {"epochs": 1, "epoch_size": 32, "hops": 2, "channels": 4, "frontier": 8}
@@ -59,3 +60,9 @@ def test_nbfnet_on_a_cpu_says_when_it_prunes(family, monkeypatch, caplog):
     options = {name: value for name, value in QUICK.items() if name != "frontier"}
     assert kgreason.fit(family, model="nbfnet", options=options).model.options.frontier == 64
     assert "only 64 entities send" in caplog.text
+
+
+def test_nbfnet_narrows_its_frontier_to_fit_a_short_time(family):
+    frontiers = [NBFNet.defaults(family, seconds)["frontier"] for seconds in (1, 5, 3600, None)]
+    assert frontiers[0] < frontiers[1]
+    assert frontiers[2:] == [None, None]
