@@ -51,9 +51,9 @@ def add(
     """Add facts and entities to a saved reasoner, with no training."""
     options = reading(columns=columns, delimiter=delimiter, sheet=sheet, labels=labels, types=types)
     with _editing(folder, model) as reasoner:
-        before = reasoner.evidence.num_entities
+        before = reasoner.num_entities
         facts = reasoner.add(file, options, by=by)
-    entities = counted(reasoner.evidence.num_entities - before, "entity", "entities")
+    entities = counted(reasoner.num_entities - before, "entity", "entities")
     print(f"added {counted(facts, 'fact')} and {entities}")
 
 

@@ -1,9 +1,9 @@
 """The graph, its index, and the network that rules make of it."""
 
+from kgreason.data.edited import EditedGraph, shrink
 from kgreason.data.encoding import NamedTriple
 from kgreason.data.fact_index import FactIndex, Span
 from kgreason.data.graph import KnowledgeGraph, is_among, pair_keys
-from kgreason.data.growth import grow, shrink
 from kgreason.data.network import GroundedNetwork
 from kgreason.data.queries import Queries
 from kgreason.data.rule_bank import MAX_CHAIN, RuleBank, reversed_chains
@@ -18,6 +18,7 @@ __all__ = [
     "OTHER",
     "SELF",
     "Adjacency",
+    "EditedGraph",
     "FactIndex",
     "Floats",
     "GroundedNetwork",
@@ -29,7 +30,6 @@ __all__ = [
     "Span",
     "TypeFilter",
     "facts_like_validation",
-    "grow",
     "hold_out",
     "is_among",
     "pair_keys",

@@ -2,15 +2,12 @@
 
 import copy
 import functools
-import threading
-import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.weak import WeakIdKeyDictionary
 
 from kgreason.data.graph import KnowledgeGraph
 from kgreason.ops import find, group_rows, offsets, ragged_range, seeded_hash, take
@@ -21,10 +18,6 @@ _Table = TypeVar("_Table")
 # A table of offsets by source and relation is made up to this size, or that of the keys twice,
 # once a look-up has a row for so many of its entries.
 _SMALL_TABLE, _ENTRIES_FOR_A_ROW = 2**23, 2**12
-# Every index that `from_graph` gave out. That of a graph's evidence lives as long as its edges.
-_in_use: "weakref.WeakSet[Any]" = weakref.WeakSet()
-_kept = WeakIdKeyDictionary()
-_lock = threading.Lock()
 
 
 def _derived(make: Callable[[Any], _Table]) -> _Table:
@@ -117,45 +110,38 @@ class FactIndex(torch.nn.Module):
     @classmethod
     @torch.inference_mode(False)
     def from_graph(cls, graph: KnowledgeGraph, more: Tensor | None = None) -> Self:
-        """The index of the evidence. All who ask for the same facts share its memory.
-
-        If an index of the earlier facts is in use, the later ones are merged in with no new sort.
+        """The index of the evidence. The graph keeps it, so all who ask share its memory.
 
         Args:
             more: `[n, 3]`, facts to number after the evidence, less any repeats. Unseen names
                 among them make the index wider than the graph.
         """
         entities, relations, facts = graph.num_entities, graph.num_relations, graph.num_edges
-        extra = graph.edge_index.new_empty(0, 3)
+        cache, extra = graph.index_cache, graph.edge_index.new_empty(0, 3)
         if more is not None and len(more):
             extra = more[group_rows(more.unbind(1))[0].sort().values]
             extra = extra[~graph.contains(extra)]
             entities = max(entities, int(more[:, ::2].max()) + 1)
             relations = max(relations, int(more[:, 1].max()) + 1)
 
-        def is_start(index: FactIndex) -> bool:
-            own, rest = index.triples[:facts], index.triples[facts:]
+        def is_start(index: FactIndex | None) -> bool:
             return (
-                (index.keys.device, index.num_relations) == (graph.device, relations)
+                index is not None
+                and (index.keys.device, index.num_relations) == (graph.device, relations)
                 and index.num_entities <= entities
-                and 2 * index.num_facts >= facts
-                and rest.equal(extra[: len(rest)])
-                and own[:, 1].equal(graph.edge_type[: len(own)])
-                and own.T[::2].equal(graph.edge_index[:, : len(own)])
+                and index.triples[facts:].equal(extra[: max(index.num_facts - facts, 0)])
             )
 
-        with _lock:
-            others = sorted(_in_use, key=lambda other: (-other.num_facts, -other.num_entities))
-            index = next(filter(is_start, others), None)
-            sizes = facts + len(extra), entities
-            if index is None or (index.num_facts, index.num_entities) != sizes:
-                triples = torch.cat([graph.triples, extra]) if len(extra) else graph.triples
-                index = cls(triples, entities, relations, index)
-            if more is None:
-                _kept[graph.edge_index] = index._twin()
-                _in_use.add(_kept[graph.edge_index])
-            _in_use.add(index := index._twin())
-        return index
+        starts = filter(is_start, [cache.index, *cache.wider])
+        index = max(starts, key=lambda x: (x.num_facts, x.num_entities), default=None)
+        if index is None or (index.num_facts, index.num_entities) != (facts + len(extra), entities):
+            triples = torch.cat([graph.triples, extra]) if len(extra) else graph.triples
+            index = cls(triples, entities, relations, index)
+        if len(extra):
+            cache.wider.add(twin := index._twin())
+            return twin
+        cache.index = index
+        return index._twin()
 
     @_derived
     def rel(self) -> Tensor:

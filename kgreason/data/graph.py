@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
@@ -20,6 +21,7 @@ from kgreason.ops import group_rows
 
 logger = logging.getLogger(__name__)
 
+_EDGES = ("edge_index", "edge_type")
 # The triples that are kept apart from the edges.
 _APART = ("valid_triples", "test_triples", "false_triples", "test_false_triples")
 _OF_THE_GRAPH = {
@@ -29,8 +31,31 @@ _OF_THE_GRAPH = {
 }
 
 
+class IndexCache:
+    """The `FactIndex` of a graph's edges, which all its copies with the same edges share.
+
+    Attributes:
+        stamp: the edges' tensors, and how often each was written to.
+        index: that of these edges or, until one is asked for, that of the first of them.
+        wider: those that have further facts too, for as long as they are in use.
+    """
+
+    def __init__(self) -> None:
+        self.stamp: list[tuple[int, int]] | None = None
+        self.index: Any = None
+        self.wider = weakref.WeakSet[Any]()
+
+
 class _Storage(GlobalStorage):
     """PyG guesses from its length whether an attribute describes nodes or edges. We know."""
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if key in _EDGES and value is not self.get(key):
+            self._index_cache = IndexCache()
+        super().__setitem__(key, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: x for key, x in super().__getstate__().items() if key != "_index_cache"}
 
     def is_node_attr(self, key: str) -> bool:
         return key not in _OF_THE_GRAPH and (key == "entity_names" or super().is_node_attr(key))
@@ -216,6 +241,17 @@ class KnowledgeGraph(Data):
         """The evidence, `[facts, 3]`, as head, relation, tail."""
         return torch.stack(self._columns, dim=1)
 
+    @property
+    def index_cache(self) -> IndexCache:
+        """Where `FactIndex.from_graph` keeps its work. Any change to the edges empties it."""
+        edges = [self[key] for key in _EDGES]
+        stamp = [(id(x), 0 if x.is_inference() else x._version) for x in edges]
+        cache = vars(self._store).get("_index_cache")
+        if cache is None or cache.stamp not in (None, stamp):
+            cache = self._store._index_cache = IndexCache()
+        cache.stamp = stamp
+        return cache
+
     def entity_ids(self) -> dict[str, int]:
         return {name: i for i, name in enumerate(self.entity_names)}
 
@@ -312,10 +348,12 @@ class KnowledgeGraph(Data):
 
     def with_triples(self, triples: Tensor) -> Self:
         """A shallow copy whose evidence ends with the new facts `triples` `[n, 3]`."""
-        return self.replace(
+        graph = self.replace(
             edge_index=torch.cat([self.edge_index, triples.T[::2]], dim=1),
             edge_type=torch.cat([self.edge_type, triples[:, 1]]),
         )
+        graph.index_cache.index = self.index_cache.index
+        return graph
 
     def without_triples(self, triples: Tensor) -> Self:
         """A shallow copy that has none of `triples` `[n, 3]`: as evidence, held out or false."""
@@ -341,13 +379,7 @@ class KnowledgeGraph(Data):
             earlier = torch.cat([self.valid_triples, self.false_triples])
             false = false[~(self.contains(false) | is_among(false, earlier))]
         held_out = torch.cat([self.valid_triples, self.test_triples])
-        disputed = false[self.contains(false) | is_among(false, held_out)]
-        if len(disputed):
-            logger.warning(
-                "%d facts are given both as true and as false, and count as false, such as %r",
-                len(disputed),
-                graph.named(disputed[:1])[0],
-            )
+        report_disputed(graph.named(false[self.contains(false) | is_among(false, held_out)]))
         graph = graph.without_triples(false)
         key = "test_false_triples" if test else "false_triples"
         return graph.update({key: torch.cat([graph[key], false]).unique(dim=0)})
@@ -422,6 +454,14 @@ class KnowledgeGraph(Data):
             raise InputError(
                 f"the fact {repeated} occurs twice; KnowledgeGraph.from_triples removes repeats"
             )
+
+
+def report_disputed(facts: Sequence[NamedTriple]) -> None:
+    if facts:
+        logger.warning(
+            "%d facts are given both as true and as false, and count as false, such as %r",
+            *(len(facts), facts[0]),
+        )
 
 
 def renumber(triples: Tensor, new_id: Tensor) -> Tensor:

@@ -57,7 +57,7 @@ def _layout_of_frame(table: Table, header: tuple[str, ...], shape: Shape) -> Lay
     shown = f"{width} columns" + f", {excerpt(', '.join(header))}" * bool(header)
     if max(columns) >= width:
         raise InputError(f"{table.source}: column {max(columns) + 1} is needed, of {shown}")
-    is_labelled = not header and _is_labelled(table.sample(), 3)
+    is_labelled = width == 4 and not header and _is_labelled(table.sample(), 3)
     if width > 3 + is_labelled and not shape.is_chosen and not shape.is_header(header):
         raise InputError(f"{table.source}: there are {shown}; use {USAGE}")
     return Layout(0, width, columns, header)

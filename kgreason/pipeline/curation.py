@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from kgreason.data import KnowledgeGraph, NamedTriple, TypeFilter, grow, shrink
+from kgreason.data import EditedGraph, KnowledgeGraph, NamedTriple
 from kgreason.discovery import Judge
 from kgreason.errors import InputError
 from kgreason.io import ReadOptions, convert_graph, read_rules, sheets
@@ -28,7 +28,7 @@ from kgreason.pipeline.findings import claims
 from kgreason.pipeline.rule_sources import RuleSource
 from kgreason.pipeline.sources import GraphSource
 from kgreason.pipeline.statements import Statements, stamp_of
-from kgreason.pipeline.stored import StoredFacts, among, truths_in
+from kgreason.pipeline.stored import StoredFacts
 from kgreason.pipeline.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
@@ -39,7 +39,17 @@ class Curated(ABC):
 
     def __init__(self, facts: StoredFacts, model: LinkPredictor) -> None:
         self._facts, self._whole_model = facts, model.eval()
-        self.graph, self.evidence = facts.graph, facts.evidence
+        self.graph = facts.graph
+
+    @property
+    def evidence(self) -> KnowledgeGraph:
+        """What answers rest on. After a change, it is put together at its first use."""
+        return self._facts.evidence
+
+    @property
+    def num_entities(self) -> int:
+        """Those of the evidence."""
+        return self._facts.edited.num_entities
 
     @cached_property
     def model(self) -> LinkPredictor:
@@ -77,7 +87,7 @@ class Curated(ABC):
         stamp = stamp_of(facts, by)
         changes = [Change(fact, "added" if news[fact] else "denied", *stamp) for fact in news]
         self._change_evidence(grown, changes)
-        if not self.model.gives_proofs:
+        if not self._whole_model.gives_proofs:
             logger.warning(
                 "%s learns nothing from added facts; it only stops listing them", self.name
             )
@@ -90,7 +100,7 @@ class Curated(ABC):
         rows = statements.open_rows(facts, reading, self._vocabulary)
         if decided := next((row for row in rows if row.cells.get(sheets.DECISION)), None):
             raise InputError(f"{decided.place} has a decision, so this is a sheet for review")
-        truths = truths_in(self.evidence, [row.fact for row in rows])
+        truths = self._facts.edited.truths([row.fact for row in rows])
         if absent := [row for row in rows if not truths.get(row.fact)]:
             logger.warning(
                 "%d of these are no known facts, such as %s (%s)",
@@ -98,7 +108,7 @@ class Curated(ABC):
             )
         gone, stamp = [fact for fact in truths if truths[fact]], stamp_of(facts, by)
         changes = [Change(fact, "removed", *stamp) for fact in gone]
-        self._change_evidence(shrink(self.evidence, gone), changes)
+        self._change_evidence(self._facts.edited.without(gone), changes)
         return len(gone)
 
     def review(
@@ -112,16 +122,16 @@ class Curated(ABC):
             How many facts were "accepted", "confirmed" and "rejected", and had not been before.
         """
         decided = statements.decided_rows(sheet, reading, self._vocabulary)
-        evidence, stamp = self.evidence, stamp_of(sheet, by)
+        edited, stamp = self._facts.edited, stamp_of(sheet, by)
         true, false = ({f for f, (own, _) in decided.items() if own is x} for x in (True, False))
-        known = among(true, evidence, evidence.triples)
-        new, false = sorted(true - known), false - among(false, evidence, evidence.false_triples)
-        changes = [Change(fact, "confirmed", *stamp) for fact in known - self._vouched_for]
-        changes += [Change(fact, "rejected", *stamp) for fact in false]
+        new, rejected = edited.outside("evidence", true), edited.outside("false", false)
+        confirmed = true.difference(new, self._vouched_for)
+        changes = [Change(fact, "confirmed", *stamp) for fact in confirmed]
+        changes += [Change(fact, "rejected", *stamp) for fact in rejected]
         for claim in claims(self._answerer, self._vocabulary, new, Detail(against=False)):
             proof = claim.proofs[0].to_json() if claim.proofs else None
             changes.append(Change(claim.fact, "accepted", *stamp, claim.probability, proof))
-        self._change_evidence(grow(shrink(evidence, false), new).with_false_facts(false), changes)
+        self._change_evidence(edited.without(rejected).with_true(new).with_false(rejected), changes)
         return Counter(change.action for change in changes)
 
     def strike(self, rules: RuleSource, *, undo: bool = False) -> int:
@@ -148,11 +158,11 @@ class Curated(ABC):
             names = {*before.entity_names, *before.unseen_entities, *before.relation_names}
             if strange := labels.keys() - names:
                 raise InputError(f"{min(map(repr, strange))} is no name of the graph")
-            after = before.replace(labels=before.labels | {x: str(labels[x]) for x in labels})
+            given = {name: str(label) for name, label in labels.items()}
         else:
-            after = convert_graph(before, ReadOptions.checked({"labels": labels}))
-        self._store(grown=after)
-        return len(after.labels.items() - before.labels.items())
+            given = convert_graph(before, ReadOptions.checked({"labels": labels})).labels
+        self._store(grown=self._facts.edited.annotated(given, {}))
+        return len(given.items() - before.labels.items())
 
     def schema(self) -> str:
         """The schema that was learned from the graph, with any corrections, as TOML to edit."""
@@ -180,7 +190,7 @@ class Curated(ABC):
         found: dict[NamedTriple, list[Change]] = {row.fact: [] for row in rows}
         for change in stored.changes:
             found.get(change.fact, []).append(change)
-        truths = truths_in(self.evidence, found)
+        truths = stored.edited.truths(found)
         for fact, own in found.items():
             if own[0].action in ("confirmed", "removed") if own else fact in truths:
                 if own or truths[fact]:
@@ -195,7 +205,7 @@ class Curated(ABC):
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.evidence)
+        return Vocabulary(self._facts.edited)
 
     @property
     def _vouched_for(self) -> set[NamedTriple]:
@@ -210,21 +220,19 @@ class Curated(ABC):
             judge.calibration = self._facts.calibration_of(self.model, may_use_test=False)
         return judge
 
-    def _change_evidence(self, graph: KnowledgeGraph, changes: list[Change]) -> None:
-        if graph.num_edges == 0:
+    def _change_evidence(self, grown: EditedGraph, changes: list[Change]) -> None:
+        if grown.is_empty:
             raise InputError("that would leave the graph with no facts")
-        self._check_new_entities(graph.entity_names[self.evidence.num_entities :])
-        grown = TypeFilter.carry_over(self.evidence, graph)
+        self._check_new_entities(list(grown.entities)[len(self._facts.edited.entities) :])
         self._store(grown=grown, changes=self._facts.record_with(changes))
 
     def _store(self, **fields: Any) -> None:
         self._facts = replace(self._facts, **fields)
-        self.evidence = self._facts.evidence
         for stale in ("_answerer", "_vocabulary"):
             vars(self).pop(stale, None)
 
     def _check_new_entities(self, new: Sequence[str]) -> None:
-        if new and not self.model.inductive:
+        if new and not self._whole_model.inductive:
             raise InputError(
                 f"this {self.name} has no embedding for {len(new)} new entities, such as "
                 f"{new[0]!r}; fit it again on all the facts, or fit the default model"

@@ -79,11 +79,17 @@ def write(path: StrPath, parts: Mapping[str, bytes], kept: Mapping[str, str]) ->
 
 
 def intact(path: StrPath, manifest: Manifest, parts: Sequence[str]) -> dict[str, str]:
-    """The digests of `parts`, or none of them if one is no longer as `manifest` has it."""
-    with suppress(InputError):
-        for part in parts:
-            _read_part(Path(path), part, manifest.digests[part])
-        return {part: manifest.digests[part] for part in parts}
+    """The digests of `parts`, or none of them if one is no longer as `manifest` has it.
+
+    Each was checked or written since the manifest was, so an older file needs no second reading.
+    """
+    folder, digests = Path(path), {part: manifest.digests[part] for part in parts}
+    with suppress(InputError, OSError):
+        saved = (folder / MANIFEST).stat().st_mtime_ns
+        for part, digest in digests.items():
+            if _file(folder, part, digest).stat().st_mtime_ns >= saved:
+                _read_part(folder, part, digest)
+        return digests
     return {}
 
 

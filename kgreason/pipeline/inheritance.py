@@ -17,7 +17,7 @@ from kgreason.pipeline.changes import Change, latest
 from kgreason.pipeline.settings import Settings
 from kgreason.pipeline.sources import GraphSource, built_in_name, is_reasoner, open_graph
 from kgreason.pipeline.statements import Statements, source_name, stamp_of
-from kgreason.pipeline.stored import StoredFacts, among
+from kgreason.pipeline.stored import StoredFacts
 from kgreason.pipeline.teachers import NO_TEACHER
 from kgreason.pipeline.vocabulary import Vocabulary
 
@@ -55,7 +55,8 @@ def starting_facts(
     if negatives is None:
         return facts
     flags = reading and ReadOptions(columns=reading.columns, delimiter=reading.delimiter)
-    false = [row.fact for row in statements.false_facts(negatives, flags, Vocabulary(graph))]
+    rows = statements.false_facts(negatives, flags, Vocabulary(facts.edited))
+    false = [row.fact for row in rows]
     (wider, ids), has_false = graph.encode(false), len(graph.false_triples) > 0
     if strange := wider.named(ids[~graph.can_score(ids)]):
         cause = f"of the negatives have a name that the graph lacks, such as {strange[0]}"
@@ -64,7 +65,7 @@ def starting_facts(
         logger.warning("%d %s", len(strange), cause)
     graph = facts.graph.with_false_facts(false)
     logger.info("%d facts are known to be false", len(graph.false_triples))
-    news = set(false) - among(false, facts.graph, facts.graph.false_triples)
+    news = set(facts.edited.outside("false", false))
     if saved is None:  # One name stands for all false facts that have no record of their own.
         names = [facts.source if has_false else None, source_name(negatives)]
         facts = replace(facts, false_source=" and ".join(filter(None, names)) or None)
@@ -113,7 +114,8 @@ def _with_decisions_of(old: StoredFacts, new: StoredFacts) -> StoredFacts:
         return new
     logger.info("%d facts stay removed or rejected; --force starts afresh", len(against))
     false = {fact for fact, truth in against.items() if truth is False}
-    denied = among(against.keys() - false, new.graph, new.graph.false_triples)
+    truths = new.edited.truths(against.keys() - false)
+    denied = {fact for fact in truths if not truths[fact]}
     new = replace(
         new,
         graph=shrink(new.graph, against).with_false_facts(false | denied),

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import safetensors.torch
 
+from kgreason.data import NamedTriple
 from kgreason.pipeline.serial import as_json, restore_graph
 from kgreason.utils import tensor_bytes
 
@@ -13,12 +14,18 @@ _NAMES_IN_1 = {"additive", "g-rcbm", "c-rcbm", "i-dcr", "r-cbm"}
 
 def _from_1(parts: dict[str, bytes]) -> None:
     """Format 1 had a field for each kind of model, and no list of the added facts."""
-    added = set()
-    if "evidence.json" in parts:
-        trained = restore_graph("graph", parts).with_borrowed_facts()
-        grown = restore_graph("evidence", parts)
-        added = set(grown.named(grown.triples)).difference(trained.named(trained.triples))
-    changes = [{"fact": fact, "action": "added"} for fact in sorted(added)]
+    added: list[NamedTriple] = []
+    if "evidence.json" in parts:  # The whole graph again, with the added facts at its end.
+        trained, grown = restore_graph(parts), restore_graph(parts, "evidence")
+        added = sorted(grown.named(grown.triples[trained.with_borrowed_facts().num_edges :]))
+        edits = {
+            "moved": [[*fact, "evidence"] for fact in added],
+            "entities": grown.entity_names[trained.num_entities :],
+            "labels": dict(sorted(grown.labels.items() - trained.labels.items())),
+            "types": dict(sorted(grown.types_by_name().items() - trained.types_by_name().items())),
+        }
+        parts["edits.json"] = as_json(edits)
+    changes = [{"fact": fact, "action": "added"} for fact in added]
     parts["decisions.json"] = as_json({"changes": changes, "struck": [], "corrections": None})
     parts["origin.json"] = as_json({"source": None, "recipe": {}})
     if "model.json" not in parts:

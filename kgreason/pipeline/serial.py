@@ -26,7 +26,6 @@ MODEL_PARTS = ("model.json", "weights.safetensors")
 GRAPH_PARTS = ("graph.json", "graph.safetensors")
 
 _TEACHER, _DATA, _TEACHER_DATA = "teacher.", "data/", "teacher-data/"
-_GONE = "gone_from_base"
 _GRAPH_LISTS = (
     "entity_names",
     "relation_names",
@@ -45,7 +44,7 @@ class Restored(NamedTuple):
     absent_teacher: str | None
 
 
-def dump_graph(name: str, graph: KnowledgeGraph) -> dict[str, bytes]:
+def dump_graph(graph: KnowledgeGraph) -> dict[str, bytes]:
     """Two parts, with the names and with every dense tensor of `graph`."""
     tensors = {
         key: value
@@ -53,54 +52,14 @@ def dump_graph(name: str, graph: KnowledgeGraph) -> dict[str, bytes]:
         if isinstance(value, Tensor) and value.layout == torch.strided
     }
     return {
-        f"{name}.json": as_json({key: graph[key] for key in _GRAPH_LISTS if key in graph}),
-        f"{name}.safetensors": tensor_bytes(tensors),
+        "graph.json": as_json({key: graph[key] for key in _GRAPH_LISTS if key in graph}),
+        "graph.safetensors": tensor_bytes(tensors),
     }
 
 
-def restore_graph(name: str, parts: Parts) -> KnowledgeGraph:
-    return KnowledgeGraph(**_attributes(name, parts))
-
-
-def dump_difference(
-    name: str, graph: KnowledgeGraph, base: KnowledgeGraph, gone: Tensor
-) -> dict[str, bytes]:
-    """As `dump_graph`, without the facts, the entities and the labels that `base` has already.
-
-    Args:
-        gone: `[n, 3]`, the facts that were taken out of `base`. If `graph` does not start with the
-            others, it is written whole.
-    """
-    kept, labels = base.without_triples(gone), graph.labels
-    facts, entities = kept.num_edges, base.num_entities
-    if not (
-        graph.edge_index[:, :facts].equal(kept.edge_index)
-        and graph.edge_type[:facts].equal(kept.edge_type)
-        and graph.entity_names[:entities] == base.entity_names
-        and labels.keys() >= base.labels.keys()
-    ):
-        return dump_graph(name, graph)
-    rest = graph.replace(
-        edge_index=graph.edge_index[:, facts:],
-        edge_type=graph.edge_type[facts:],
-        entity_names=graph.entity_names[entities:],
-        labels={} if labels == base.labels else dict(sorted(labels.items() - base.labels.items())),
-        **{_GONE: gone},
-    )
-    return dump_graph(name, rest)
-
-
-def restore_difference(name: str, parts: Parts, base: KnowledgeGraph) -> KnowledgeGraph:
-    own = _attributes(name, parts)
-    if _GONE not in own:
-        return KnowledgeGraph(**own)
-    kept = base.without_triples(own.pop(_GONE))
-    own["entity_names"] = base.entity_names + own["entity_names"]
-    rest = KnowledgeGraph(**own | {"labels": base.labels | own["labels"]})
-    return rest.replace(
-        edge_index=torch.cat([kept.edge_index, rest.edge_index], dim=1),
-        edge_type=torch.cat([kept.edge_type, rest.edge_type]),
-    )
+def restore_graph(parts: Parts, name: str = "graph") -> KnowledgeGraph:
+    tensors = safetensors.torch.load(parts[f"{name}.safetensors"])
+    return KnowledgeGraph(**json.loads(parts[f"{name}.json"]) | tensors)
 
 
 def dump_model(model: LinkPredictor) -> dict[str, bytes]:
@@ -174,10 +133,6 @@ def naming(source: object) -> Iterator[None]:
 
 def as_json(value: Any) -> bytes:
     return json.dumps(value).encode()
-
-
-def _attributes(name: str, parts: Parts) -> dict[str, Any]:
-    return json.loads(parts[f"{name}.json"]) | safetensors.torch.load(parts[f"{name}.safetensors"])
 
 
 def _read(parts: Parts) -> tuple[dict[str, Any], dict[str, Tensor]]:

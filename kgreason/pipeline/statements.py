@@ -4,7 +4,6 @@ import logging
 import os
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -103,8 +102,6 @@ def _as_facts(source: Any) -> Any:
 
 
 def _rows(facts: Facts, known: Vocabulary) -> list[Row]:
-    graph = known.graph
-    names = chain(graph.entity_names, graph.unseen_entities, graph.relation_names)
-    rows = sheets.with_original_names(rows_of(facts), names)
+    rows = sheets.with_original_names(rows_of(facts), known.edited.names())
     named = known.by_name(row.fact for row in rows)
     return [row._replace(fact=fact) for row, fact in zip(rows, named, strict=True)]

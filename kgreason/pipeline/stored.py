@@ -3,12 +3,13 @@
 import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from heapq import merge
 from typing import Any, Self
 
 import torch
 
-from kgreason.data import KnowledgeGraph, NamedTriple, is_among
+from kgreason.data import EditedGraph, KnowledgeGraph
 from kgreason.discovery.calibration import Calibration
 from kgreason.discovery.schema import Schema
 from kgreason.errors import InputError
@@ -30,7 +31,7 @@ class StoredFacts:
 
     Attributes:
         graph: as it was split for training.
-        grown: the evidence, if it was changed after the training.
+        grown: that graph with its edits, if it was changed after the training.
         source, false_source: what the graph was first read from, and its false facts.
         changes: all that happened to its facts since then, in order.
         struck: rules that no model may use.
@@ -39,7 +40,7 @@ class StoredFacts:
     """
 
     graph: KnowledgeGraph
-    grown: KnowledgeGraph | None = None
+    grown: EditedGraph | None = None
     source: str | None = None
     false_source: str | None = None
     changes: tuple[Change, ...] = ()
@@ -49,11 +50,9 @@ class StoredFacts:
 
     def dump(self, *, graph: bool = True) -> dict[str, bytes]:
         """The parts of a folder. Without `graph`, they are only as large as the changes."""
-        parts = serial.dump_graph("graph", self.graph) if graph else {}
+        parts = serial.dump_graph(self.graph) if graph else {}
         if self.grown is not None:
-            base = self.graph.with_borrowed_facts()
-            _, removed = base.encode(x.fact for x in self.changes if x.action == "removed")
-            parts |= serial.dump_difference("evidence", self.grown, base, removed)
+            parts["edits.json"] = serial.as_json(self.grown.to_json())
         decisions = {
             "changes": [change.to_json() for change in self.changes],
             "struck": [rule.to_json() for rule in self.struck],
@@ -65,13 +64,11 @@ class StoredFacts:
 
     @classmethod
     def restore(cls, parts: serial.Parts, device: torch.device | str = "cpu") -> Self:
-        graph, grown = serial.restore_graph("graph", parts), None
-        if "evidence.json" in parts:
-            grown = serial.restore_difference("evidence", parts, graph.with_borrowed_facts())
+        graph, edits = serial.restore_graph(parts).to(device), parts.get("edits.json")
         decisions = json.loads(parts["decisions.json"])
         return cls(
-            graph.to(device),
-            None if grown is None else grown.to(device),
+            graph,
+            None if edits is None else EditedGraph.from_json(graph, json.loads(edits)),
             changes=tuple(map(Change.from_json, decisions["changes"])),
             struck=tuple(map(Rule.from_json, decisions["struck"])),
             corrections=decisions["corrections"] and Schema.checked(decisions["corrections"]),
@@ -85,9 +82,13 @@ class StoredFacts:
         with serial.naming(path):
             return cls.restore(parts)
 
+    @cached_property
+    def edited(self) -> EditedGraph:
+        return self.grown or EditedGraph.of(self.graph)
+
     @property
     def evidence(self) -> KnowledgeGraph:
-        return self.graph.with_borrowed_facts() if self.grown is None else self.grown
+        return self.edited.graph
 
     def calibration_of(self, model: LinkPredictor, **options: Any) -> Calibration | None:
         """What the validation facts, the false facts and the reviews say about a trained model."""
@@ -101,7 +102,7 @@ class StoredFacts:
         """All changes, once these have been made to the evidence."""
         # A fact that turns from true to false is first removed, to record that it was there.
         false = {change.fact: change for change in changes if change.truth is False}
-        were_true = [fact for fact, is_true in truths_in(self.evidence, false).items() if is_true]
+        were_true = [fact for fact, is_true in self.edited.truths(false).items() if is_true]
         changes = [*(replace(false[fact], action="removed") for fact in were_true), *changes]
         return *self.changes, *sorted(changes, key=lambda change: change.fact)
 
@@ -109,7 +110,7 @@ class StoredFacts:
         """Whether `graph` has at least half of these facts."""
         own = self.evidence
         sample = own.named(own.triples[:: own.num_edges // _SAMPLE + 1])
-        return 2 * sum(truths_in(graph, sample).values()) >= len(sample)
+        return 2 * sum(EditedGraph.of(graph).truths(sample).values()) >= len(sample)
 
     def replacing(self, path: StrPath, *, force: bool) -> Self:
         """What to save in `path`: this, with those of the records there that are still true.
@@ -123,9 +124,9 @@ class StoredFacts:
             old = self.read(path)
         except InputError as error:
             raise InputError(f"{error}; it will not be overwritten: {FORCE_HINT}") from None
-        ours, own = self.evidence, set(self.changes)
+        own = set(self.changes)
         theirs = [change for change in old.changes if change not in own]
-        truths = truths_in(ours, {change.fact for change in theirs})
+        truths = self.edited.truths({change.fact for change in theirs})
         undone = [
             change
             for fact, change in latest(old.changes).items()
@@ -145,7 +146,7 @@ class StoredFacts:
                 raise InputError(
                     f"{path} has {len(listed)} {what}, such as {min(listed)}; {advice}"
                 )
-        if not old.is_about(ours):
+        if not old.is_about(self.evidence):
             raise InputError(
                 f"{path} holds the reasoner of another graph, most of whose facts this one "
                 f"lacks; {FORCE_HINT}"
@@ -155,27 +156,3 @@ class StoredFacts:
         recorded = latest(self.changes)
         kept = (change for change in theirs if change.fact not in recorded)
         return replace(self, changes=tuple(merge(kept, self.changes, key=lambda x: x.time or "")))
-
-
-def all_facts(graph: KnowledgeGraph) -> torch.Tensor:
-    """`[n, 3]`: the evidence and the held-out facts."""
-    return torch.cat([graph.triples, graph.valid_triples, graph.test_triples])
-
-
-def among(
-    facts: Collection[NamedTriple], graph: KnowledgeGraph, triples: torch.Tensor
-) -> set[NamedTriple]:
-    """Those of `facts` that are among the `triples` `[n, 3]` of `graph`."""
-    if not facts:
-        return set()
-    wider, ids = graph.encode(facts)
-    return set(wider.named(ids[is_among(ids, triples)]))
-
-
-def truths_in(graph: KnowledgeGraph, facts: Collection[NamedTriple]) -> dict[NamedTriple, bool]:
-    """Those of `facts` that `graph` has in any split, or has as false, and whether each is true."""
-    wider, ids = graph.encode(facts)
-    held_out = torch.cat([graph.valid_triples, graph.test_triples])
-    true = wider.named(ids[graph.contains(ids) | is_among(ids, held_out)])
-    false = wider.named(ids[is_among(ids, graph.false_triples)])
-    return dict.fromkeys(true, True) | dict.fromkeys(false, False)

@@ -4,17 +4,21 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 
-from kgreason.data import KnowledgeGraph, NamedTriple
+from kgreason.data import EditedGraph, KnowledgeGraph, NamedTriple
 from kgreason.errors import InputError, unknown_name
 from kgreason.io import NamedQuery, clean_name
 from kgreason.logic import Rule
 
 
 class Vocabulary:
-    """The names of `graph`. A label serves for its name wherever it stands for one alone."""
+    """The names of a graph. A label serves for its name wherever it stands for one alone."""
 
-    def __init__(self, graph: KnowledgeGraph) -> None:
-        self.graph = graph
+    def __init__(self, edited: EditedGraph) -> None:
+        self.edited = edited
+
+    @property
+    def graph(self) -> KnowledgeGraph:
+        return self.edited.graph
 
     @cached_property
     def labels(self) -> dict[str, str]:
@@ -42,19 +46,14 @@ class Vocabulary:
 
     def by_name(self, facts: Iterable[NamedTriple]) -> list[NamedTriple]:
         """`facts`, with names in place of labels. What is neither stays as it is."""
-        graph, facts = self.graph, list(facts)
-        if not graph.labels or not facts:
-            return facts
-        # These scans spare a few facts the tables of all names and labels.
-        entities = {end for fact in facts for end in fact[::2]}
-        entities.difference_update(graph.entity_names, graph.unseen_entities)
-        relations = {fact[1] for fact in facts}
-        relations.difference_update(graph.relation_names, graph.unseen_relations)
-        labels = (entities | relations).intersection(graph.labels.values())
+        edited = self.edited
+        if not edited.has_labels:
+            return list(facts)
 
         def name(kind: str, text: str) -> str:
-            is_unknown = text in (entities if kind == "entity" else relations)
-            may_be_label = is_unknown and (text in labels or text.endswith(")"))
+            # Only what may be a label is worth the tables of all names and labels.
+            is_name = edited.has_name(kind, text)
+            may_be_label = not is_name and (text.endswith(")") or edited.resembles(text))
             return (may_be_label and self._labelled(kind, text)) or text
 
         return [(name("entity", h), name("relation", r), name("entity", t)) for h, r, t in facts]

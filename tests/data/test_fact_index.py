@@ -1,10 +1,12 @@
+import copy
 import gc
+import pickle
 import weakref
 
 import pytest
 import torch
 
-from kgreason.data import FactIndex, grow
+from kgreason.data import EditedGraph, FactIndex
 from kgreason.ops.ranks import strike
 from tests.oracles import all_queries, random_graph
 
@@ -64,22 +66,37 @@ def test_a_graph_is_indexed_once_until_its_facts_change():
 def test_facts_merged_into_an_index_give_the_index_of_all_facts(seed, monkeypatch):
     graph = random_graph(seed, facts=40)
     names, (first, *_, last) = graph.entity_names, graph.relation_names
-    grown = grow(
-        graph, [("new", first, names[0]), (names[-1], last, "other"), ("new", last, "new")]
-    )
-    fresh = FactIndex(grown.triples, grown.num_entities, grown.num_relations)
+    new = [("new", first, names[0]), (names[-1], last, "other"), ("new", last, "new")]
     FactIndex.from_graph(graph)
+    grown = EditedGraph.of(graph).with_true(new).graph
+    fresh = FactIndex(grown.triples, grown.num_entities, grown.num_relations)
     sorted_sizes, sort = [], torch.Tensor.sort
     monkeypatch.setattr(
         torch.Tensor, "sort", lambda x, **how: sorted_sizes.append(len(x)) or sort(x, **how)
     )
     more = torch.cat([grown.triples[-4:], grown.triples[-2:]])  # One is known, and two repeat.
-    with_more = FactIndex.from_graph(graph, more)
+    with_more, of_grown = FactIndex.from_graph(graph, more), FactIndex.from_graph(grown)
     assert max(sorted_sizes) < graph.num_edges
-    assert FactIndex.from_graph(grown).keys is with_more.keys
+    assert FactIndex.from_graph(graph, more).keys is with_more.keys
+    assert FactIndex.from_graph(graph).num_facts == graph.num_edges
     assert with_more.num_entities == fresh.num_entities
     for name in ("triples", "keys", "fact"):
         assert getattr(with_more, name).equal(getattr(fresh, name))
+        assert getattr(of_grown, name).equal(getattr(fresh, name))
+
+
+def test_no_copy_of_a_graph_gets_the_index_of_other_facts():
+    graph = random_graph(0)
+    size, early = len(pickle.dumps(graph)), graph.evidence_only()
+    assert FactIndex.from_graph(graph).keys is FactIndex.from_graph(early).keys
+    assert len(pickle.dumps(graph)) == pytest.approx(size, abs=20)
+    copies = [copy.deepcopy(graph), graph.clone(), pickle.loads(pickle.dumps(graph))]
+    copies += [graph.with_triples(graph.triples[:0])]
+    for other in copies:
+        other.edge_index[:] = other.edge_index.flip(0)
+    copies += [graph.replace(graph.triples[1:]), graph.subgraph(torch.arange(4)), graph]
+    for other in copies:
+        assert FactIndex.from_graph(other).triples.equal(other.triples)
 
 
 @pytest.mark.parametrize("seed", range(4))

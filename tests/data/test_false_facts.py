@@ -1,10 +1,14 @@
 import torch
 from torch_geometric.data.storage import GlobalStorage
 
-from kgreason.data import KnowledgeGraph, grow, hold_out
+from kgreason.data import EditedGraph, KnowledgeGraph, hold_out
 from tests.oracles import facts_of, random_graph
 
 FALSE = facts_of("a r c, x s a, y r a")
+
+
+def grow(graph, facts):
+    return EditedGraph.of(graph).with_true(facts).graph
 
 
 def test_false_facts_are_no_evidence_and_may_have_new_names():

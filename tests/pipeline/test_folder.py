@@ -6,11 +6,10 @@ import pytest
 import torch
 
 import kgreason
-from kgreason.data import hold_out
+from kgreason.data import EditedGraph, hold_out
 from kgreason.errors import InputError
 from kgreason.models.registry import MODELS
 from kgreason.pipeline.folder import LOCK
-from kgreason.pipeline.stored import StoredFacts
 
 
 def contents(folder):
@@ -112,13 +111,20 @@ def test_any_changes_come_back_as_they_were_and_take_little_room(seed, reasoner,
         for key, value in ours.items():
             assert value.equal(theirs[key]) if torch.is_tensor(value) else value == theirs[key]
     assert stored.stat().st_ino == written.st_ino
-    assert next(tmp_path.glob("evidence-*.safetensors")).stat().st_size < written.st_size / 5
+    assert next(tmp_path.glob("edits-*.json")).stat().st_size < written.st_size / 5
 
 
-def test_evidence_in_another_order_is_saved_whole(family):
-    grown = family.replace(family.triples.flip(0))
-    restored = StoredFacts.restore(StoredFacts(family, grown).dump())
-    assert restored.evidence.triples.equal(grown.triples)
+def test_a_change_and_its_save_leave_the_graph_alone(reasoner, family, tmp_path, monkeypatch):
+    graph = family.replace(labels={family.entity_names[0]: "first"})
+    kgreason.Reasoner(graph, reasoner.model).save(tmp_path)
+    for file in tmp_path.glob("graph-*"):
+        os.utime(file, (0, 0))
+    known = family.named(family.triples[:2])
+    with kgreason.editing(tmp_path) as own:
+        monkeypatch.delattr(EditedGraph, "graph")
+        monkeypatch.delattr("kgreason.pipeline.folder._read_part")
+        assert own.add([("baby", *known[0][1:]), known[0]]) == own.remove(known[1:]) == 1
+        assert own.num_entities == family.num_entities + 1
 
 
 def test_a_save_mends_a_graph_that_was_damaged_after_loading(reasoner, tmp_path):

@@ -2,7 +2,7 @@ import pytest
 
 import kgreason
 from kgreason import InputError, KnowledgeGraph
-from kgreason.data import grow
+from kgreason.data import EditedGraph
 from kgreason.io import ReadOptions
 
 
@@ -74,7 +74,7 @@ def test_a_new_relation_is_refused(own):
 def test_growing_keeps_every_name_fact_and_type():
     valid, test = [("u", "r", "a"), ("a", "q", "w")], [("v", "r", "w")]
     graph = KnowledgeGraph.from_triples([("a", "r", "b")], valid, test, types={"a": "t", "b": "t"})
-    grown = grow(graph, [("v", "r", "w"), ("n", "r", "a")])
+    grown = EditedGraph.of(graph).with_true([("v", "r", "w"), ("n", "r", "a")]).graph
     grown.check()
     assert grown.entity_names[:2] == ["a", "b"]
     assert set(grown.named(grown.triples)) == {("a", "r", "b"), ("v", "r", "w"), ("n", "r", "a")}
