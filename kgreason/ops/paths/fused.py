@@ -13,13 +13,15 @@ from torch import Tensor
 from kgreason.ops.paths.backward import cross_entropy, propagate_back
 from kgreason.ops.paths.forward import clear, loop, spread
 from kgreason.ops.paths.layout import Batch, Edges, Goals, Scratch, Weights
-from kgreason.ops.simd import Rows, rows
+from kgreason.ops.simd import BLOCK, Rows, rows
 from kgreason.ops.threads import in_threads
 
 # A batch is always cut alike, so that its gradient is the same on any number of threads.
 _TASKS = 8
 # The weights that all queries share. Each task sums its own gradient of them.
 _SHARED = "relation", "by_query", "if_asked", "mix", "profile", "gate_terms"
+# The weights that the loops read number by number, and not as vectors.
+_NUMBERS = "gate_terms", "query_terms", "factors"
 _numbers = itertools.count(1)
 
 
@@ -53,8 +55,12 @@ class FusedPaths:
 
         def run(part: range) -> Found:
             columns = [np.empty(len(part) * most, kind) for kind in (int, int, np.float32)]
+            size = 0
             with self.scratch(weights) as scratch:
-                size = _score(self.edges, tables, scratch, batch, part.start, part.stop, *columns)
+                # Proofs call the same `spread`. A copy within another loop would round differently.
+                for query in part:
+                    reached = spread(self.edges, tables, scratch, batch, query)
+                    size = _collect(scratch, batch, query, reached, size, *columns)
             return Found(*(torch.from_numpy(column[:size]) for column in columns))
 
         return in_threads(run, task_parts(len(batch.head)))
@@ -66,16 +72,17 @@ class FusedPaths:
         batch, tables = self.batch(queries), as_arrays(weights)
         parts, unmix = task_parts(len(goals.targets)), rows(weights.mix.mT.contiguous())
         own = {n: torch.zeros_like(x) for n, x in weights._asdict().items() if n not in _SHARED}
-        sums = self._sums(weights)
+        sums, views = self._sums(weights)
+        arrays = {name: _as_array(name, table) for name, table in own.items()}
 
         def run(task: int) -> float:
-            gradient = Weights(**own, **{name: x[task].zero_() for name, x in sums.items()})
-            arrays = self.edges, tables, unmix, as_arrays(gradient)
+            sums[task].fill(0)
+            fixed = self.edges, tables, unmix, Weights(**arrays, **views[task])
             with self.scratch(weights) as scratch:
-                return _learn(*arrays, scratch, batch, goals, parts[task].start, parts[task].stop)
+                return _learn(*fixed, scratch, batch, goals, parts[task].start, parts[task].stop)
 
         loss = sum(in_threads(run, range(len(parts))))
-        shared = {name: x[: len(parts)].sum(dim=0) for name, x in sums.items()}
+        shared = _shaped(torch.from_numpy(sums[: len(parts)]).sum(dim=0), weights)
         return _KnownGradient.apply(loss, Weights(**own, **shared), *weights)
 
     def batch(self, queries: tuple[Tensor, ...]) -> Batch:
@@ -91,12 +98,14 @@ class FusedPaths:
         yield own
         self._local.scratch = own
 
-    @torch.inference_mode(False)  # Other threads and later calls write to them.
-    def _sums(self, weights: Weights[Tensor]) -> dict[str, Tensor]:
-        """Room for each task's gradient. It is kept, since fresh pages are slow to touch."""
+    def _sums(self, weights: Weights[Tensor]) -> tuple[np.ndarray, list[dict[str, np.ndarray]]]:
+        """A row for each task's gradient, and its tables. It is kept: fresh pages are slow."""
         if not hasattr(self._local, "sums"):
-            tables = {name: getattr(weights, name) for name in _SHARED}
-            self._local.sums = {n: x.new_empty(_TASKS, *x.shape) for n, x in tables.items()}
+            size = sum(getattr(weights, name).numel() for name in _SHARED)
+            sums = weights.mix.new_empty(_TASKS, size + -size % BLOCK)  # Rows stay aligned.
+            tables = (_shaped(row, weights).items() for row in sums)
+            views = [{name: _as_array(name, table) for name, table in own} for own in tables]
+            self._local.sums = sums.numpy(), views
         return self._local.sums
 
 
@@ -119,30 +128,37 @@ def task_parts(size: int) -> list[range]:
 
 
 def as_arrays(weights: Weights[Tensor]) -> Weights[np.ndarray]:
-    numbers = (table.detach().contiguous().numpy() for table in weights[-3:])
-    return Weights(*(rows(table.contiguous()) for table in weights[:-3]), *numbers)
+    return Weights(*map(_as_array, weights._fields, weights))
+
+
+def _as_array(name: str, table: Tensor) -> np.ndarray:
+    table = table.detach().contiguous()
+    return table.numpy() if name in _NUMBERS else rows(table)
+
+
+def _shaped(flat: Tensor, weights: Weights[Tensor]) -> dict[str, Tensor]:
+    """The first numbers of `flat` `[n]` in the shapes of the shared `weights`, with no copy."""
+    tables = [getattr(weights, name) for name in _SHARED]
+    parts = flat.tensor_split(list(itertools.accumulate(table.numel() for table in tables)))
+    return {name: x.view_as(like) for name, x, like in zip(_SHARED, parts, tables, strict=False)}
 
 
 @loop
-def _score(
-    edges: Edges,
-    weights: Weights,
+def _collect(
     scratch: Scratch,
     batch: Batch,
-    start: int,
-    stop: int,
+    query: int,
+    reached: int,
+    size: int,
     queries: np.ndarray,
     entities: np.ndarray,
     scores: np.ndarray,
 ) -> int:
-    """Fills the columns of a `Found`, and returns the number of answers."""
-    size = 0
-    for query in range(start, stop):
-        reached = spread(edges, weights, scratch, batch, query)
-        for entity in scratch.reached[:reached]:
-            queries[size], entities[size], scores[size] = query, entity, scratch.score[entity]
-            size += scratch.score[entity] != -np.inf
-        clear(scratch, batch, query, reached)
+    """Adds a query's answers to the `size` in the columns of a `Found`. Returns their number."""
+    for entity in scratch.reached[:reached]:
+        queries[size], entities[size], scores[size] = query, entity, scratch.score[entity]
+        size += scratch.score[entity] != -np.inf
+    clear(scratch, batch, query, reached)
     return size
 
 
