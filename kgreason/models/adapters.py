@@ -38,16 +38,12 @@ class PathTeacher(_Adapter):
 
     def __init__(self, model: PathModel) -> None:
         super().__init__(model.graph)
-        self.model = copy.deepcopy(model).requires_grad_(False).eval()
+        self.model = model
 
     @classmethod
     def build(cls, run: Run) -> Self:
-        return cls.within(run, PathModel.build(run))
-
-    @classmethod
-    def within(cls, run: Run, model: PathModel) -> Self:
-        """The teacher of a trained `model`. `run` only calibrates it."""
-        return run.train(cls(model))
+        # With no weight left to learn, the second `train` only calibrates.
+        return run.train(cls(PathModel.build(run).requires_grad_(False)))
 
     def score_all(self, head: Tensor, rel: Tensor, hide: Tensor | None = None) -> Tensor:
         scores = self.model.predict(head, rel, hide)
@@ -60,7 +56,8 @@ class PathTeacher(_Adapter):
         self, head: Tensor, rel: Tensor, tail: Tensor, hide: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         first, query = distinct_queries(head, rel, hide)
-        size, score = memory.queries_at_once(self.graph.num_entities), self.calibration[tail * 0]
+        size = memory.queries_at_once(self.graph.num_entities)
+        score = self.calibration.new_empty(len(tail))
         for number, rows in enumerate(filter(len, first.split(size))):
             scores = self.score_all(head[rows], rel[rows], None if hide is None else hide[rows])
             here = query // size == number

@@ -279,7 +279,7 @@ class LinkPredictor(torch.nn.Module, ABC):
 
     def training_queries(self) -> Queries:
         """What to learn from. Each query hides its own fact."""
-        return Queries.from_triples(self.graph.triples, self.graph.num_relations, evidence=True)
+        return Queries.from_facts(self.graph)
 
     def queries_in_a_pass(self) -> int:
         """The most queries for one call of `loss`. A larger batch sums the gradients of several."""

@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from kgreason import memory
 from kgreason.data import FactIndex, KnowledgeGraph, Queries, RuleBank, facts_like_validation
@@ -19,8 +18,6 @@ from kgreason.logic import Rule
 from kgreason.mining import measured, mine_bank
 from kgreason.mining.measures import countable
 from kgreason.mining.selection import choose_rules
-from kgreason.models.adapters import PathTeacher
-from kgreason.models.paths import PathModel
 from kgreason.models.run import Run
 from kgreason.models.teacher import NO_TEACHER, Teacher
 from kgreason.ops import distinct_rows, seeded_hash
@@ -54,8 +51,7 @@ def rules_to_choose(run: Run) -> int | None:
 
 def teacher_to_distil(run: Run, default: str = "paths") -> Teacher | None:
     """The user's teacher, or else a new one of the model `default`."""
-    teacher = run.teacher(default, required=run.chosen_teacher != NO_TEACHER)
-    return PathTeacher.within(run, teacher) if isinstance(teacher, PathModel) else teacher
+    return run.teacher(default, required=run.chosen_teacher != NO_TEACHER)
 
 
 @torch.no_grad()
@@ -94,10 +90,9 @@ def _sample(graph: KnowledgeGraph, seed: int) -> Queries:
     """Training queries in a random order. Torch's random state stays as it is, so a student
     trains the same on the chosen rules as on a file of them."""
     facts = facts_like_validation(graph, seed)
-    rows = torch.cat([facts, facts + graph.num_edges])
-    rows = rows[seeded_hash(seed, rows).argsort(stable=True)[:_QUERIES]]
-    queries = Queries.from_triples(graph.triples, graph.num_relations, evidence=True)
-    queries = hide_mirrors(queries.select(rows), graph)
+    lot = seeded_hash(seed, torch.cat([facts, facts + graph.num_edges]))
+    rows = lot.argsort(stable=True)[:_QUERIES]
+    queries = hide_mirrors(Queries.from_facts(graph, facts).select(rows), graph)
     passes = min(_QUERIES // max(len(rows), 1), _MOST_PASSES)
     return queries if passes <= 1 else _with_gaps(queries, passes, graph, seed)
 
@@ -124,9 +119,7 @@ def _beliefs(teacher: Teacher | None, asked: Queries, index: FactIndex) -> tuple
     """Each query's best answers and their shares, both `[n, k]`. With no teacher, its fact."""
     if teacher is None:
         return asked.tail[:, None], torch.ones_like(asked.tail[:, None], dtype=torch.float)
-    known = index.neighbors(asked.head, asked.rel, asked.hide)
-    guess, belief = teacher.best_guesses(asked.head, asked.rel, _GUESSES, known, asked.hide)
-    return guess, normalize(belief, p=1, dim=1)
+    return teacher.best_shares(asked, index, _GUESSES)
 
 
 def _proposed(

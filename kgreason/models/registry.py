@@ -7,12 +7,14 @@ import torch
 
 from kgreason import nn
 from kgreason.errors import InputError, unknown_name
+from kgreason.models.adapters import PathTeacher
 from kgreason.models.additive import AdditiveStudent
 from kgreason.models.base import LinkPredictor
 from kgreason.models.kge import EMBEDDING_MODELS
 from kgreason.models.paths import NBFNet, PathModel
 from kgreason.models.paths.neural_lp import NeuralLP
 from kgreason.models.students import Student
+from kgreason.models.teacher import Teacher
 from kgreason.models.walker import PAPER_SETTINGS, VARIANTS, Walker
 
 ModelSource = str | type[torch.nn.Module]
@@ -49,6 +51,12 @@ MODELS: dict[str, Model] = {
     **{name: Model(Walker, options={"variant": name}) for name in VARIANTS},
     **{name: Model(cls) for name, cls in EMBEDDING_MODELS.items()},
 }
+
+TEACHERS: dict[str, Model] = {
+    **{name: model for name, model in MODELS.items() if issubclass(model.cls, Teacher)},
+    "paths": Model(PathTeacher, nn.PathConv),
+}
+"""The teachers that `fit` can train, by name."""
 
 DEFAULT_MODELS = ("paths", "additive", "g-rcbm")
 """`fit` trains the first of these that can use the rules, the teacher and the settings given."""

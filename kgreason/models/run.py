@@ -46,7 +46,7 @@ class Run(Protocol):
         """Trains `model` in place, with progress, checkpoints and logs, and returns it."""
 
     def teacher(self, default: str | None = None, *, required: bool = False, **options: Any) -> Any:
-        """The trained `Teacher` that the user chose or else the model named `default`, or None.
+        """The trained `Teacher` that the user chose or else the one named `default`, or None.
 
         Args:
             required: refuse a user who wants no teacher.

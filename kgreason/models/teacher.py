@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from kgreason import memory
 from kgreason.data import FactIndex, KnowledgeGraph, Queries, TypeFilter
@@ -69,6 +70,11 @@ class Teacher(LinkPredictor):
         return score, score
 
     @property
+    def reads_facts(self) -> bool:
+        """Whether it scores by the evidence, and so has to be told which facts to hide."""
+        return _takes_hide(self.score_all)
+
+    @property
     def is_calibrated(self) -> bool:
         return self.calibration.tolist() != [1.0, 0.0]
 
@@ -127,6 +133,12 @@ class Teacher(LinkPredictor):
             belief[rows] = self.shown_scores(best).to(belief)
         return guesses, belief * (belief >= floor)
 
+    def best_shares(self, asked: Queries, known: FactIndex, top: int) -> tuple[Tensor, Tensor]:
+        """The best answers that are not `known`, and their shares of 1; both are `[batch, top]`."""
+        answers = known.neighbors(asked.head, asked.rel, asked.hide)
+        guesses, belief = self.best_guesses(asked.head, asked.rel, top, answers, asked.hide)
+        return guesses, normalize(belief, p=1, dim=1)
+
     @torch.no_grad()
     def calibrate(self, held_out: Queries, known: FactIndex) -> None:
         """Fits a sigmoid that tells the held-out answers from the entities that answer nothing."""
@@ -147,6 +159,8 @@ def teacher_of(model: LinkPredictor) -> Teacher | None:
 
 def _hiding(method: Callable[..., Any], hide: Tensor | None, *arguments: Tensor) -> Any:
     """Calls `method`, with `hide` if it asks for that."""
-    if "hide" in inspect.signature(method).parameters:
-        return method(*arguments, hide=hide)
-    return method(*arguments)
+    return method(*arguments, hide=hide) if _takes_hide(method) else method(*arguments)
+
+
+def _takes_hide(method: Callable[..., Any]) -> bool:
+    return "hide" in inspect.signature(method).parameters

@@ -1,4 +1,4 @@
-"""Reasoning layers: PyG modules over a `GroundedNetwork`."""
+"""Reasoning layers: PyG modules over the graph's edges, or over a `GroundedNetwork`."""
 
 from kgreason.nn.contextual import ContextualConv
 from kgreason.nn.dcr import DCRConv

@@ -13,7 +13,7 @@ from kgreason.data.split import VALIDATION_FACTS
 from kgreason.errors import InputError
 from kgreason.logic import Rule
 from kgreason.models import LinkPredictor
-from kgreason.models.registry import MODELS, Model, model_of
+from kgreason.models.registry import MODELS, TEACHERS, Model, model_of
 from kgreason.pipeline.schedule import Schedule, with_most_effort
 from kgreason.pipeline.settings import Settings
 from kgreason.pipeline.teachers import NO_TEACHER, TeacherChoice, TrainedTeacher
@@ -79,7 +79,7 @@ class Fitting:
         return model
 
     def teacher(self, default: str | None = None, *, required: bool = False, **options: Any) -> Any:
-        chosen = self.chosen_teacher or (default and MODELS[default])
+        chosen = self.chosen_teacher or (default and TEACHERS[default])
         if isinstance(chosen, TrainedTeacher):
             if self.settings.section_of(model_of(chosen.model)):
                 section = chosen.model.section

@@ -13,8 +13,8 @@ from kgreason.io.text import StrPath
 from kgreason.models import Teacher
 from kgreason.models.adapters import PathTeacher
 from kgreason.models.paths import PathModel
-from kgreason.models.registry import MODELS, Model, find_model
-from kgreason.models.teacher import NO_TEACHER
+from kgreason.models.registry import MODELS, TEACHERS, Model, find_model
+from kgreason.models.teacher import DEFAULT_TEACHER, NO_TEACHER
 from kgreason.pipeline import folder, serial
 from kgreason.pipeline.reasoner import Reasoner, load
 from kgreason.training import calibrate
@@ -45,7 +45,7 @@ class TrainedTeacher:
         if leaked := int(self._graph_like(graph).contains(held_out).sum()):
             raise InputError(f"the teacher was trained on {leaked} of this graph's held-out facts")
         teacher = copy.deepcopy(self.model).to(graph.device)
-        if isinstance(teacher, PathTeacher):  # Hidden facts have the ids of `graph`.
+        if teacher.reads_facts:  # Hidden facts have the ids of `graph`.
             teacher = teacher.with_evidence(graph)
         if not teacher.is_calibrated:
             calibrate(teacher, graph)
@@ -64,17 +64,16 @@ TeacherChoice = Model | TrainedTeacher | str | None
 
 
 def open_teacher(source: TeacherSource | None) -> TeacherChoice:
-    names = [name for name, model in MODELS.items() if issubclass(model.cls, Teacher)]
     networks = [name for name, model in MODELS.items() if issubclass(model.cls, PathModel)]
     if source is None or source == NO_TEACHER:
         return source and NO_TEACHER
-    if source in names or (isinstance(source, type) and issubclass(source, Teacher)):
+    if isinstance(source, str) and source in TEACHERS:
+        return TEACHERS[source]
+    if isinstance(source, type) and issubclass(source, Teacher):
         return find_model(source)
-    if source == "paths":
-        return Model(PathTeacher, PathModel.layer_class)
     if isinstance(source, str | os.PathLike):
         if not os.path.exists(source):
-            raise unknown_name("teacher or folder", str(source), [*names, "paths"])
+            raise unknown_name("teacher or folder", str(source), TEACHERS)
         parts, _ = folder.read(source)
         with serial.naming(source):
             if json.loads(parts["model.json"])["model"]["name"] not in networks:
@@ -91,6 +90,6 @@ def open_teacher(source: TeacherSource | None) -> TeacherChoice:
     if source.teacher is None:
         raise InputError(
             "that reasoner has no teacher, or was saved without its teacher; "
-            f"leave out --teacher, or name one to train, such as {names[0]}"
+            f"leave out --teacher, or name one to train, such as {DEFAULT_TEACHER}"
         )
     return TrainedTeacher(source.teacher, source.trained_on)

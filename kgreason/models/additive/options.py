@@ -24,7 +24,7 @@ class AdditiveOptions(TrainingOptions):
     """
 
     epochs: PositiveInt = 4
-    patience: PositiveInt = 2
+    patience: PositiveInt | None = 2
     epoch_size: int | None = Field(131_072, ge=4)
     averaging: bool = True
 

@@ -40,7 +40,7 @@ from kgreason.models.distillation import distil, rules_to_choose, teacher_to_dis
 from kgreason.models.kge import EmbeddingOptions
 from kgreason.models.run import Run, Saved
 from kgreason.models.teacher import DEFAULT_TEACHER, Teacher
-from kgreason.ops import ShrinkingAdagrad, scatter_max, segment_sum, take
+from kgreason.ops import ShrinkingAdagrad, segment_sum, take
 from kgreason.ops.counts import Counts
 from kgreason.ops.prefix_tree import PrefixTree
 from kgreason.ops.rule_weights import combined, weighted_totals
@@ -222,9 +222,7 @@ class AdditiveStudent(LinkPredictor):
 
     def training_queries(self) -> Queries:
         """Those of a relation that has no rule would teach nothing, and crowd out the others."""
-        queries, facts, size = super().training_queries(), self._facts, self.graph.num_relations
-        if facts is not None:
-            queries = queries.select(torch.cat([facts, facts + self.graph.num_edges]))
+        queries, size = Queries.from_facts(self.graph, self._facts), self.graph.num_relations
         has_rules = (self.rules.head % size).bincount(minlength=size) > 0
         return queries.select(has_rules[queries.rel % size])
 
@@ -276,7 +274,7 @@ class AdditiveStudent(LinkPredictor):
 
     def beliefs(self, row: Tensor, score: Tensor, rows: int) -> tuple[Tensor, Tensor]:
         belief = belief_in_points(score, self.graph.num_entities)
-        return belief, (score - scatter_max(score, row, rows)[0][row]).exp()
+        return belief, super().beliefs(row, score, rows)[1]
 
     def predict_unproved(self, head: Tensor, rel: Tensor) -> Tensor:
         """A chain then speaks for every entity alike, and only rules that name an answer count."""

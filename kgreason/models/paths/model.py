@@ -10,7 +10,6 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from kgreason.data import KnowledgeGraph, Queries, TypeFilter, facts_like_validation
 from kgreason.data.fact_index import as_matrix
@@ -147,9 +146,8 @@ class PathModel(LinkPredictor):
         facts = balanced_examples(self.graph, self.examples)
         # An epoch may be longer than one pass over a small graph.
         wanted = min(self.options.epoch_size or 1, _LONGEST_EPOCH)
-        facts = facts.repeat(math.ceil(wanted / max(2 * len(facts), 1)))
-        queries = Queries.from_triples(self.graph.triples[facts], self.graph.num_relations)
-        return queries._replace(hide=facts.repeat(2))
+        repeats = math.ceil(wanted / max(2 * len(facts), 1))
+        return Queries.from_facts(self.graph, facts.repeat(repeats))
 
     def queries_in_a_pass(self) -> int:
         return self.search.queries_at_once(self.network, self.options.batch_size)
@@ -241,11 +239,8 @@ class PathModel(LinkPredictor):
         shares = self.network.profile.new_ones(targets.shape)
         if self.teacher is None or share == 0:
             return targets, shares
-        known = self.neighbors.index.neighbors(batch.head, batch.rel, batch.hide)
-        guesses, belief = self.teacher.best_guesses(
-            batch.head, batch.rel, _TEACHERS_GUESSES, known, batch.hide
-        )
-        belief = share * normalize(belief, p=1, dim=1)
+        guesses, belief = self.teacher.best_shares(batch, self.neighbors.index, _TEACHERS_GUESSES)
+        belief = share * belief
         own = 1 - belief.sum(dim=1, keepdim=True)
         return torch.cat([targets, guesses], dim=1), torch.cat([own, belief], dim=1)
 
