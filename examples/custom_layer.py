@@ -7,7 +7,8 @@ from torch import Tensor
 from torch_geometric.loader import DataLoader
 
 import kgreason
-from kgreason.data import Queries
+from kgreason.data import KnowledgeGraph
+from kgreason.data.mirrors import hide_mirrors
 from kgreason.models.students import Student
 from kgreason.nn import RuleConv
 
@@ -25,10 +26,9 @@ class PrototypeGate(RuleConv):
         return torch.sigmoid(self.trust[rule_type] - distance) * self.tnorm(y_body)
 
 
-def train_in_a_plain_loop(student: Student, epochs: int) -> None:
+def train_in_a_plain_loop(student: Student, graph: KnowledgeGraph, epochs: int) -> None:
     """The same training with nothing but PyTorch and PyG: one grounded network for each query."""
-    graph = student.graph
-    queries = Queries.from_triples(graph.triples, graph.num_relations, evidence=True)
+    queries = hide_mirrors(student.training_queries(), graph)
     sample = map(queries.select, torch.randperm(len(queries.head))[:512, None])
     networks = [student.ground(query.head, query.rel, query.hide) for query in sample]
     optimizer = student.optimizer()
@@ -59,4 +59,5 @@ if __name__ == "__main__":
 
     torch.manual_seed(0)
     rules = [rule for rule, _ in reasoner.rules()]
-    train_in_a_plain_loop(Student(reasoner.graph, rules, reasoner.teacher, PrototypeGate), epochs=3)
+    student = Student(reasoner.graph, rules, reasoner.teacher, PrototypeGate)
+    train_in_a_plain_loop(student, reasoner.graph, epochs=3)

@@ -127,7 +127,7 @@ def in_papers_setting(graph, folder, name, seed):
     data, rules = teacher.graph, open_rules("published", graph, teacher.graph, None)
     torch.manual_seed(seed)
     student = Student(data, rules, teacher.model, MODELS[name].layer, **options)
-    student.guesses = shared.setdefault("guesses", student.guesses)
+    student.networks.guesses = shared.setdefault("guesses", student.networks.guesses)
     # With one epoch there is none to choose, so validation would only take time.
     valid = data.valid_triples[: 0 if student.options.epochs == 1 else None]
     train(student, data.replace(valid_triples=valid), name=name)

@@ -15,7 +15,7 @@ from kgreason.io.rules import format_facts
 from kgreason.mining.selection import _Ranking, choose_rules
 from kgreason.models import PyGTeacher, PyKEENTeacher, distillation
 from kgreason.models.adapters import PathTeacher
-from kgreason.models.students.student import TIE_BREAK
+from kgreason.models.students.scores import TIE_BREAK
 from kgreason.ops.counts import Counts
 
 MOST = 120

@@ -198,7 +198,7 @@ def test_a_sum_equals_a_search_that_never_returns_to_an_atom(seed):
     )
     student = Student(graph, rules, None, hops=hops, aggregation="sum", tnorm="product")
     head, rel = all_queries(graph)
-    folded, bodies = student.grounder(head, rel), {}
+    folded, bodies = student.networks.grounder(head, rel), {}
     for atom, rule, body, mask in zip(
         folded.head_index.tolist(),
         folded.rule_type,
@@ -231,7 +231,7 @@ def test_unfolding_past_the_budget_is_reported():
     rules = rules_of("r(X,Y) :- r(Y,X). r(X,Y) :- r(X,A), r(A,Y).")
     student = Student(graph, rules, None, hops=6, aggregation="sum", budget=1000)
     query = torch.tensor([0]), torch.tensor([0])
-    assert not student.grounder(*query).truncated
+    assert not student.networks.grounder(*query).truncated
     network = student.ground(*query)
     assert network.truncated
     assert network.num_ground_rules < 6 * 1000

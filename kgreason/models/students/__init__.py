@@ -1,5 +1,6 @@
 """Rule-based students: one `Student` class, and a `RuleConv` layer for each model."""
 
-from kgreason.models.students.student import Student, StudentOptions
+from kgreason.models.students.options import StudentOptions
+from kgreason.models.students.student import Student
 
 __all__ = ["Student", "StudentOptions"]

@@ -36,6 +36,9 @@ class Guesses(torch.nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """An `Assume` of the goals `entity`, `rel` `[n]`, always for the same `teacher`."""
         index, key = self.index, rel * self.index.num_entities + entity
+        if hide is not None and teacher.reads_facts:  # Its guesses then depend on `hide`.
+            facts = index.neighbors(entity, rel, hide)
+            return teacher.best_guesses(entity, rel, self.top, facts, hide, self.floor)
         usual = index.span(entity, rel, hide=hide).size == index.span(entity, rel).size
         slot = key % len(self.keys)
         guess, truth = self.entities[slot], self.truths[slot]

@@ -2,28 +2,23 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from inspect import signature
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from kgreason import memory
-from kgreason.data import GroundedNetwork, KnowledgeGraph, Queries
+from kgreason.data import FactIndex, GroundedNetwork, KnowledgeGraph, Queries
 from kgreason.errors import InputError
-from kgreason.grounding import BYTES_OF_A_ROW, Grounder, runnable_rules
+from kgreason.grounding import runnable_rules
 from kgreason.logic import Proof, Rule
 from kgreason.logic.forms import rule_form
 from kgreason.mining import mine_rules
 from kgreason.models.base import (
-    MAX_WIDTH,
     LinkPredictor,
-    TrainingOptions,
     distinct_queries,
     sparse_scores,
 )
@@ -32,59 +27,17 @@ from kgreason.models.run import Run, Saved
 from kgreason.models.students.encoder import AtomEncoder
 from kgreason.models.students.explaining import NetworkModel, run_hops
 from kgreason.models.students.gates import everything_proved
-from kgreason.models.students.guesses import Guesses
+from kgreason.models.students.networks import Networks, needed
+from kgreason.models.students.options import StudentOptions
 from kgreason.models.students.proofs import ProofReader
-from kgreason.models.students.unfolding import unfold
+from kgreason.models.students.scores import atom_scores, replayed
 from kgreason.models.teacher import DEFAULT_TEACHER, NO_TEACHER, Teacher
-from kgreason.nn import ContextualConv, GatedConv, Hop, RuleConv, TNormName
+from kgreason.nn import GatedConv, Hop, RuleConv
 from kgreason.nn.rule_conv import PRIOR_RANGE
-from kgreason.ops import scatter_max, segment_sum
 
 logger = logging.getLogger(__name__)
 
-MAX_HOPS = 8
-# The share of an answer's score that its next-best proofs decide.
-TIE_BREAK = 1e-3
 _MOST_RULES_TO_CHAIN = 100
-# An atom has to be proved, used, and used again for itself.
-_HOPS_OF_A_CIRCLE = 3
-_PLAIN_TNORMS: dict[str, Callable[[list[float]], float]] = {
-    "godel": min,
-    "product": math.prod,
-    "lukasiewicz": lambda truths: max(sum(truths) - len(truths) + 1, 0),
-}
-
-
-class StudentOptions(TrainingOptions):
-    """The settings of a student.
-
-    Attributes:
-        max_rules: distil the teacher into at most this many rules.
-        hops: how deep proofs nest.
-        assume: for each subgoal, how many of the teacher's best guesses may stand in for facts.
-        assume_above: the least probability of such a guess.
-        end_to_end: train the atom embeddings too, starting from the teacher's.
-        budget: the most rows of one query in one join; see `Grounder`.
-        tnorm, aggregation, update_embeddings, channels: see `RuleConv`.
-    """
-
-    epochs: PositiveInt = 20
-    patience: PositiveInt = 3
-    batch_size: int = Field(128, ge=4)
-    epoch_size: int | None = Field(4096, ge=4)
-    learning_rate: PositiveFloat = 0.1
-
-    max_rules: PositiveInt | None = None
-    hops: int = Field(1, ge=1, le=MAX_HOPS)
-    tnorm: TNormName = "godel"
-    aggregation: Literal["max", "sum"] = "max"
-    assume: int = Field(0, ge=0, le=1000)
-    assume_above: float = Field(0.01, gt=0, le=1)
-    channels: int = Field(16, ge=2, le=MAX_WIDTH)
-    update_embeddings: bool = False
-    end_to_end: bool = False
-    budget: int = Field(100_000, ge=1, le=10**8)
-    seed: int = 0
 
 
 class Student(LinkPredictor):
@@ -125,7 +78,6 @@ class Student(LinkPredictor):
         self._rule_numbers = {rule: number for number, rule in enumerate(self.rules)}
         self._struck: set[int] = set()
         self.teacher = teacher and teacher.eval()
-        self._index_evidence()
         with graph.device:
             self.layer = self.make_layer(
                 self.rules,
@@ -134,17 +86,15 @@ class Student(LinkPredictor):
                 aggregation=settings.aggregation,
                 update_embeddings=settings.update_embeddings,
             )
-            self.encoder = None
-            if (
-                teacher
-                and not teacher.embeds_atoms
-                and (self.layer.reads_embeddings or settings.assume)
-            ):
-                raise InputError(
-                    "a path network has no atom embeddings, and is not saved with its student; "
-                    "distil it into the additive student, or a g-rcbm that assumes nothing"
-                )
-            if self.layer.reads_embeddings:
+        reads_embeddings = self.layer.reads_embeddings
+        if teacher and not teacher.embeds_atoms and (reads_embeddings or settings.assume):
+            raise InputError(
+                "a path network has no atom embeddings, and is not saved with its student; "
+                "distil it into the additive student, or a g-rcbm that assumes nothing"
+            )
+        self.encoder = None
+        if reads_embeddings:
+            with graph.device:
                 self.encoder = AtomEncoder(
                     self._teacher, settings.channels, end_to_end=settings.end_to_end
                 )
@@ -152,6 +102,7 @@ class Student(LinkPredictor):
             raise InputError(
                 f"{type(self.layer).__name__} reads no embeddings, so end_to_end cannot train them"
             )
+        self._index_evidence()
         self._reported_truncation = False
         self.register_load_state_dict_pre_hook(Student._forget_other_guesses)
 
@@ -220,20 +171,13 @@ class Student(LinkPredictor):
 
     def replay(self, proof: Proof, rel: int) -> float:
         """The "gate" that the layer lists for the rule, times the t-norm of the body."""
-        if proof.kind == "fact":
-            return 1.0
         gates = self.layer.learned().get("gate")
-        if gates is None or proof.rule not in self._rule_numbers:
-            return math.nan
-        truths = [
-            self.score_of_proofs([self.replay(c, rel)]) if c.rule else self.replay(c, rel)
-            for c in proof.children
-        ]
-        if any(map(math.isnan, truths)):
-            return math.nan
-        return gates[self._rule_numbers[proof.rule]].item() * _PLAIN_TNORMS[self.options.tnorm](
-            truths
-        )
+
+        def gate_of(rule: Rule) -> float:
+            number = self._rule_numbers.get(rule)
+            return math.nan if gates is None or number is None else gates[number].item()
+
+        return replayed(proof, gate_of, self.options.tnorm, self.score_of_proofs)
 
     def reset_parameters(self) -> None:
         """Forgets the student's training. The teacher stays as it is."""
@@ -259,8 +203,7 @@ class Student(LinkPredictor):
 
     def ground(self, head: Tensor, rel: Tensor, hide: Tensor | None = None) -> GroundedNetwork:
         """The whole network of the queries `head`, `rel` `[batch]`; `hide` is as in `predict`."""
-        assume = self._assume if self.options.assume else None
-        return self._completed(self.grounder(head, rel, hide, assume=assume), hide)
+        return self.networks.whole(self.teacher, head, rel, hide)
 
     def for_explainer(self, network: GroundedNetwork) -> torch.nn.Module:
         """A model for PyG's `Explainer`, which gives the truths `[atoms]` of `network`.
@@ -300,12 +243,12 @@ class Student(LinkPredictor):
         return total / (2 * len(batch.head))
 
     def predict(self, head: Tensor, rel: Tensor, hide: Tensor | None = None) -> Tensor:
-        row, entity = self.grounder.index.neighbors(head, rel, hide)
+        row, entity = self._index.neighbors(head, rel, hide)
         parts: list[tuple[Tensor, ...]] = [(row, entity, torch.ones_like(row, dtype=torch.double))]
         for rows, network in self._networks(head, rel, hide):
             last = self._reason(network)[1][-1]
             proved = last.winner[network.answer_index] >= 0
-            score = self._scores(network, last)[network.answer_index]
+            score = atom_scores(self.layer, network, last)[network.answer_index]
             answers = network.answer_query + rows.start, network.answer_entity, score
             parts.append(tuple(column[proved] for column in answers))
         row, entity, score = map(torch.cat, zip(*parts, strict=True))
@@ -325,7 +268,7 @@ class Student(LinkPredictor):
             if (rule := best.get(names[asked % len(names)])) is not None:
                 shape = rule, len(self.rules[rule].body), self.layer.width
                 query = head[row : row + 1], rel[row : row + 1]
-                scores[row] = self(everything_proved(self.grounder.index, *query, *shape))
+                scores[row] = self(everything_proved(self._index, *query, *shape))
         return scores
 
     @torch.no_grad()
@@ -346,12 +289,10 @@ class Student(LinkPredictor):
             found = reader.best(query[asked] - rows.start, tail[asked], top)
             for position, its_proofs in zip(asked.tolist(), found, strict=True):
                 proofs[position] = its_proofs
-        index = self.grounder.index
-        for position, fact in enumerate(index.lookup(head, rel, tail, hide).tolist()):
+        for position, fact in enumerate(self._index.lookup(head, rel, tail, hide).tolist()):
             if fact >= 0:
-                proofs[position] = [
-                    Proof(self.graph.atom(*index.triples[fact].tolist()), "fact", 1.0)
-                ]
+                atom = self.graph.atom(*self._index.triples[fact].tolist())
+                proofs[position] = [Proof(atom, "fact", 1.0)]
         return proofs
 
     def optimizer(self) -> torch.optim.Optimizer:
@@ -376,60 +317,32 @@ class Student(LinkPredictor):
         return twin
 
     @property
-    def _teacher(self) -> Teacher:
-        if self.teacher is None:
-            raise InputError("this student needs its teacher; in Python, pass it as `teacher`")
-        return self.teacher
+    def _index(self) -> FactIndex:
+        return self.networks.grounder.index
 
     @property
-    def _teacher_reads_facts(self) -> bool:
-        return self.teacher is not None and "hide" in signature(self.teacher.score_all).parameters
+    def _teacher(self) -> Teacher:
+        return needed(self.teacher)
 
     def _index_evidence(self) -> None:
-        graph, options = self.graph, self.options
         # The layer knows rules by number, so a struck one stays, with no relation to prove.
         rules = [
             replace(rule, head=rule.head._replace(relation="")) if number in self._struck else rule
             for number, rule in enumerate(self.rules)
         ]
-        self.grounder = Grounder(
-            graph, rules, depth=options.hops, budget=options.budget, seed=options.seed
-        )
-        top = min(options.assume, graph.num_entities)
-        self.guesses = Guesses(self.grounder.index, top, options.assume_above)
+        self.networks = Networks(self.graph, rules, self.layer, self.options)
 
     def _forget_other_guesses(self, state: dict[str, Tensor], prefix: str, *_: object) -> None:
         """Before `state` is loaded, which may bring another teacher."""
         own = self.teacher.state_dict(prefix=f"{prefix}teacher.") if self.teacher else {}
         if not all(torch.equal(x, state.get(key, x).to(x.device)) for key, x in own.items()):
-            self.guesses.forget()
-
-    def _assume(self, entity: Tensor, rel: Tensor, hide: Tensor | None) -> tuple[Tensor, Tensor]:
-        teacher, index = self._teacher, self.grounder.index
-        if hide is None or not self._teacher_reads_facts:
-            return self.guesses(teacher, entity, rel, hide)
-        facts = index.neighbors(entity, rel, hide)
-        return teacher.best_guesses(entity, rel, self.guesses.top, facts, hide, self.guesses.floor)
+            self.networks.guesses.forget()
 
     def _networks(
         self, head: Tensor, rel: Tensor, hide: Tensor | None, *, every_proof: bool = False
     ) -> Iterator[tuple[slice, GroundedNetwork]]:
-        if hide is not None and len(head) > 1 and self.options.assume and self._teacher_reads_facts:
-            # The queries of a batch would share guesses, which here depend on what each hides.
-            for one in (slice(row, row + 1) for row in range(len(head))):
-                alone = self._networks(head[one], rel[one], hide[one], every_proof=every_proof)
-                yield one, next(alone)[1]
-            return
-        wide = self.layer.tells_groundings_apart
-        for rows, network in self.grounder.in_chunks(
-            head,
-            rel,
-            hide,
-            assume=self._assume if self.options.assume else None,
-            merge=not (every_proof or wide),
-            max_rows=memory.at_once(BYTES_OF_A_ROW * (2 if wide else 1), device=head.device),
-        ):
-            network = self._completed(network, None if hide is None else hide[rows])
+        chunks = self.networks.in_chunks(self.teacher, head, rel, hide, every_proof=every_proof)
+        for rows, network in chunks:
             if not self._reported_truncation and network.truncated.any():
                 self._reported_truncation = True
                 logger.warning(
@@ -438,18 +351,6 @@ class Student(LinkPredictor):
                     self.options.budget,
                 )
             yield rows, network
-
-    def _completed(self, network: GroundedNetwork, hide: Tensor | None) -> GroundedNetwork:
-        """The grounder's `network`, with what the teacher must hide, and with no harmful circle."""
-        if hide is not None and self._teacher_reads_facts:
-            network.query_hide = torch.column_stack([hide])
-        # Under these layers a head is never truer than its body, so a circle cannot win.
-        is_gated = type(self.layer) in (GatedConv, ContextualConv)
-        if self.options.hops < _HOPS_OF_A_CIRCLE or (
-            is_gated and not self.layer.tells_groundings_apart
-        ):
-            return network
-        return unfold(network, self.options.hops, self.options.budget)
 
     def _embed(self, network: GroundedNetwork) -> Tensor | None:
         """The initial embeddings `[atoms, channels]`, if the layer reads any."""
@@ -461,18 +362,6 @@ class Student(LinkPredictor):
         """The initial embeddings, and the state after each hop."""
         h = self._embed(network)
         return h, run_hops(self.layer, network, h, self.options.hops)
-
-    def _scores(self, network: GroundedNetwork, last: Hop) -> Tensor:
-        """`[atoms]`, in double precision, so that the tie-break is not rounded away."""
-        if not self.layer.aggregates_plainly:
-            return last.y.double()
-        value, head = last.value.double().clamp(min=0), network.head_index
-        if self.options.aggregation == "sum":
-            total = segment_sum(value, head, network.num_nodes)
-            return total / (1 + total)
-        best, _ = scatter_max(value, head, network.num_nodes)
-        others = segment_sum(value.square(), head, network.num_nodes) - best.square()
-        return best * (1 - TIE_BREAK / (1 + others.clamp(min=0)))
 
 
 def _should_chain(rules: list[Rule], distinct: bool | None) -> bool:

@@ -10,7 +10,7 @@ from kgreason.errors import InputError
 from kgreason.logic import check_proof
 from kgreason.models import Teacher
 from kgreason.models.students import Student
-from kgreason.models.students.student import TIE_BREAK
+from kgreason.models.students.scores import TIE_BREAK
 from kgreason.testing import LayerContract, dense
 from tests import oracles
 from tests.oracles import all_queries, asked_atom, facts_of, random_graph, random_program, rules_of
