@@ -103,6 +103,11 @@ EMBEDDING_SETTINGS = {
     "wn18rr": {"epochs": 12, "mixed_precision": True},
     "fb15k-237": {"epochs": 8, "mixed_precision": True},
 }
+# Where the comparison does not use the default schedule. It has many runs, so Kinship's are short.
+SCHEDULES = {
+    **{("kinship", model): {"epochs": 16} for model in ("pt-mh", *SCE, "sce+zero-matrices")},
+    **{("demo", model): {"epochs": 20, "dropout": 0.1, "entropy": 0.02} for model in MODELS},
+}
 JUDGED_FACTS = 1000
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -177,6 +182,7 @@ def run(name, model, seed):
     if model == "neural-lp":
         return measure(fit(name, model, seed).model, graph, scorer_of(name))
     options = {"variant": variant, "directions": "tails"} | READINGS.get(model, {})
+    options |= SCHEDULES.get((name, model), {})
     options = settings_for(name, options | config.get("walker", {}) | quick)
     vectors = embedding_model(name, "transe") if options.get("vectors") == "transe" else teacher
     # Not by `fit`, whose probabilities and validations would take as long as the training.

@@ -13,7 +13,6 @@ import torch
 from benchmarks.peers.anyburl import named
 from benchmarks.peers.contest import Entrant
 from benchmarks.peers.training import Steps
-from kgreason.data import Queries
 from kgreason.datasets import load_benchmark
 from kgreason.models.kge import ComplEx
 from kgreason.models.walker import PAPER_SETTINGS, Walker
@@ -25,6 +24,7 @@ _OPTIONS = {
     "rollouts": "num_rollouts",
     "dim": "history_dim",
     "layers": "history_num_layers",
+    "dropout": "emb_dropout_rate",
     "max_actions": "bandwidth",
     "action_dropout": "action_dropout_rate",
     "entropy": "beta",
@@ -47,9 +47,9 @@ class Ours(Steps):
         graph, theirs = load_benchmark(benchmark).to(device), settings(benchmark)
         options = {own: theirs[key] for own, key in _OPTIONS.items()}
         teacher = ComplEx(graph, dim=int(theirs["entity_dim"])).to(device)
-        walker = Walker(graph, teacher, variant="multi-hop", **PAPER_SETTINGS | options).to(device)
-        queries = Queries.from_triples(graph.triples, graph.num_relations, evidence=True)
-        super().__init__(walker, queries.select(slice(graph.num_edges)))
+        options |= {"variant": "multi-hop", "directions": "tails"}
+        walker = Walker(graph, teacher, **PAPER_SETTINGS | options).to(device)
+        super().__init__(walker, walker.training_queries())
         self.share /= graph.num_edges
 
     def quality(self):

@@ -9,6 +9,7 @@ from kgreason.data import FactIndex, Queries
 from kgreason.models import LinkPredictor
 from kgreason.ops import segment_cumsum, take
 from kgreason.ops.ranks import require_numbers, strike
+from kgreason.ops.selection import as_rows
 from kgreason.utils.precision import scoring
 
 
@@ -70,21 +71,6 @@ def unproved_guesses(
     row, entity = index.neighbors(queries.head, queries.rel)
     skip = torch.cat([row, proved.row]), torch.cat([entity, proved.entity])
     return best_candidates(guesser, queries, skip, top)
-
-
-def as_rows(scores: Tensor) -> tuple[Tensor, Tensor]:
-    """Dense or sparse `scores` `[batch, entities]` and their entities, both `[batch, k]`.
-
-    A sparse row is padded with −inf, so that `topk` can find its best without a sort.
-    """
-    if not scores.is_sparse:
-        return scores, torch.arange(scores.size(1), device=scores.device).expand_as(scores)
-    (row, entity), values = scores.indices(), scores.values()
-    start = torch.searchsorted(row, torch.arange(len(scores) + 1, device=row.device))
-    shape = len(scores), max([1, *start.diff().tolist()])
-    cell = torch.arange(len(row), device=row.device) - start[row] + row * shape[1]
-    rows = values.new_full(shape, -torch.inf).put_(cell, values)
-    return rows, entity.new_zeros(shape).put_(cell, entity)
 
 
 def _best_first(row: Tensor, entity: Tensor, score: Tensor) -> list[Tensor]:

@@ -9,10 +9,10 @@ from torch.nn.functional import pad
 
 from kgreason import memory
 from kgreason.data import FactIndex, KnowledgeGraph, Queries
-from kgreason.discovery.candidates import as_rows
 from kgreason.models import LinkPredictor
 from kgreason.ops import take
 from kgreason.ops.ranks import cells_of, require_numbers, strike
+from kgreason.ops.selection import as_rows
 from kgreason.utils.precision import scoring
 
 RIVALS = 10

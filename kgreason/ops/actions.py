@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgreason.ops import simd
 from kgreason.ops.compiler import compiled
 from kgreason.ops.ragged import find, ragged_range, segment_sum, take
-from kgreason.ops.sampling import seeded_hash
+from kgreason.ops.sampling import seeded_hash, spread_sample
 from kgreason.ops.segments import paired_dot, sample_between, segment_log_softmax
+from kgreason.ops.simd import Rows, add, load, rows, store, total, zeros
 
 STOP = -1
 NOTHING = 1e-15
@@ -37,18 +37,19 @@ def list_actions(
         The row of `here`, the relation and the entity reached, each `[(quota + 1).sum()]`.
     """
     start, size, gaps = span
-    salt = seeded_hash(0, here) % size.clamp(min=1)
+    salt = seeded_hash(0, here)
     if here.is_cpu:
         columns = [here.new_empty(int(quota.sum()) + len(here)) for _ in range(3)]
         _list(*_arrays(start, size, gaps, quota, salt, here, rel, target, *columns))
         return columns
-    row, rank = ragged_range(torch.zeros_like(quota), quota + 1)
-    edge = start[row] + (rank * size[row] + salt[row]) // quota[row].clamp(min=1)
+    walk, rank = spread_sample(size, quota, salt)
+    edge = start[walk] + rank
     for gap in gaps.unbind(1):
-        edge += edge >= gap[row]
-    relation, entity = take(edge.clamp_(max=len(rel) - 1), rel, target)
-    stop = (quota + 1).cumsum(0) - 1
-    relation[stop], entity[stop] = STOP, here
+        edge += edge >= gap[walk]
+    row = torch.repeat_interleave(quota + 1, output_size=len(walk) + len(here))
+    relation, entity = torch.full_like(row, STOP), here[row]
+    place = torch.arange(len(walk), device=walk.device) + walk
+    relation[place], entity[place] = take(edge, rel, target)
     return [row, relation, entity]
 
 
@@ -153,10 +154,10 @@ def _arrays(*tensors: Tensor) -> list[np.ndarray]:
     return [tensor.detach().contiguous().numpy() for tensor in tensors]
 
 
-def _tables(wanted: Tensor, relations: Tensor, entities: Tensor) -> list[simd.Rows]:
+def _tables(wanted: Tensor, relations: Tensor, entities: Tensor) -> list[Rows]:
     """Walk `i` has the rows `2i` and `2i + 1` of the first."""
     tables = wanted, relations, entities
-    return [simd.rows(table.contiguous().view(-1, entities.size(1))) for table in tables]
+    return [rows(table.contiguous().view(-1, entities.size(1))) for table in tables]
 
 
 @compiled()
@@ -173,8 +174,9 @@ def _list(*arrays: np.ndarray) -> None:
                 place, edge = np.uint64(at + rank), np.uint64(first + rank)
                 row[place], relation[place], entity[place] = i, rel[edge], target[edge]
         else:
-            for rank in range(count):
-                picked = first + (rank * size[i] + salt[i]) // count
+            shift = salt[i] % max(size[i], 1)
+            for rank in range(count):  # As `spread_sample` does.
+                picked = first + (rank * size[i] + shift) // count
                 for k in range(gaps.shape[1]):
                     picked += picked >= gaps[i, k]
                 row[at + rank], relation[at + rank] = i, rel[picked]
@@ -210,15 +212,15 @@ def _shifted_logits(*arrays: np.ndarray) -> None:
     wanted, relations, entities, size, relation, entity, allowed, logit = arrays
     at = 0
     for i in range(len(size)):
-        to_entity, peak = simd.load(wanted, 2 * i + 1), np.float32(_BARRED)
+        to_entity, peak = load(wanted, 2 * i + 1), np.float32(_BARRED)
         current, term = STOP - 1, np.float32(0)
         own = range(np.uint64(at), np.uint64(at + size[i]))
         for j in own:
             if relation[j] != current:  # The edges of a relation are adjacent.
                 current = relation[j]
                 place = len(relations) - 1 if current == STOP else current
-                term = simd.total(simd.load(wanted, 2 * i) * simd.load(relations, place))
-            value = term + simd.total(to_entity * simd.load(entities, entity[j]))
+                term = total(load(wanted, 2 * i) * load(relations, place))
+            value = term + total(to_entity * load(entities, entity[j]))
             logit[j] = value if allowed[j] else np.float32(_BARRED)
             peak = max(peak, logit[j])
         for j in own:
@@ -230,10 +232,10 @@ def _shifted_logits(*arrays: np.ndarray) -> None:
 def _normalise(size: np.ndarray, log_prob: np.ndarray, probability: np.ndarray) -> None:
     at = 0
     for i in range(len(size)):
-        total, own = np.float32(0), range(np.uint64(at), np.uint64(at + size[i]))
+        summed, own = np.float32(0), range(np.uint64(at), np.uint64(at + size[i]))
         for j in own:
-            total += probability[j]
-        shift, scale = np.log(total), np.float32(1) / total
+            summed += probability[j]
+        shift, scale = np.log(summed), np.float32(1) / summed
         for j in own:
             log_prob[j] -= shift
             probability[j] *= scale
@@ -246,24 +248,24 @@ def _spread(*arrays: np.ndarray) -> None:
     size, relation, entity, allowed, probability, gradient = arrays[6:]
     at = 0
     for i in range(len(size)):
-        total, own = np.float32(0), range(np.uint64(at), np.uint64(at + size[i]))
+        summed, own = np.float32(0), range(np.uint64(at), np.uint64(at + size[i]))
         at += size[i]
         for j in own:
-            total += gradient[j]
-        to_relation, to_entity = simd.load(wanted, 2 * i), simd.load(wanted, 2 * i + 1)
-        of_relations, of_entities, run = simd.zeros(wanted), simd.zeros(wanted), np.float32(0)
+            summed += gradient[j]
+        to_relation, to_entity = load(wanted, 2 * i), load(wanted, 2 * i + 1)
+        of_relations, of_entities, run = zeros(wanted), zeros(wanted), np.float32(0)
         for j in own:
-            slope = (gradient[j] - total * probability[j]) * np.float32(allowed[j])
+            slope = (gradient[j] - summed * probability[j]) * np.float32(allowed[j])
             run += slope
-            of_entities += simd.load(entities, entity[j]) * slope
-            simd.store(by_entity, entity[j], simd.load(by_entity, entity[j]) + to_entity * slope)
+            of_entities += load(entities, entity[j]) * slope
+            add(by_entity, entity[j], to_entity * slope)
             if j == np.uint64(at - 1) or relation[j + np.uint64(1)] != relation[j]:
                 place = len(relations) - 1 if relation[j] == STOP else relation[j]
-                of_relations += simd.load(relations, place) * run
-                simd.store(by_relation, place, simd.load(by_relation, place) + to_relation * run)
+                of_relations += load(relations, place) * run
+                add(by_relation, place, to_relation * run)
                 run = np.float32(0)
-        simd.store(by_wanted, 2 * i, of_relations)
-        simd.store(by_wanted, 2 * i + 1, of_entities)
+        store(by_wanted, 2 * i, of_relations)
+        store(by_wanted, 2 * i + 1, of_entities)
 
 
 @compiled(fastmath={"reassoc"})
@@ -279,7 +281,7 @@ def _draw(
     chosen, kept = np.empty(len(start), np.int64), np.empty(len(start), np.float32)
     weight, u32 = np.empty(len(probability), np.float32), np.uint32
     for i in range(len(start)):
-        total, own = np.float32(0), range(np.uint64(start[i]), np.uint64(end[i]))
+        summed, own = np.float32(0), range(np.uint64(start[i]), np.uint64(end[i]))
         first = u32(salt[i])
         for j in own:
             # The second round of `seeded_hash`.
@@ -287,14 +289,14 @@ def _draw(
             state = u32(u32(state ^ (state >> u32(15))) * u32(0x21F0AAAD))
             state = u32(u32(state ^ (state >> u32(15))) * u32(0x735A2D97))
             weight[j] = probability[j] * np.float32(u32(state ^ (state >> u32(15))) >= u32(least))
-            total += weight[j]
-        kept[i] = total
-        if total <= NOTHING:
-            total = np.float32(0)
+            summed += weight[j]
+        kept[i] = summed
+        if summed <= NOTHING:
+            summed = np.float32(0)
             for j in own:
                 weight[j] = allowed[j]
-                total += weight[j]
-        left, pick = lot[i] * total, np.uint64(end[i] - 1)
+                summed += weight[j]
+        left, pick = lot[i] * summed, np.uint64(end[i] - 1)
         for j in own:
             pick = np.uint64(j) if weight[j] > 0 else pick
             left -= weight[j]

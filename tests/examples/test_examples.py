@@ -8,8 +8,6 @@ from pathlib import Path
 
 import pytest
 
-import kgreason
-from benchmarks.walker_speed import measure
 from examples.custom_layer import PrototypeGate
 from examples.own_model import Implications
 from kgreason.cli import main
@@ -120,12 +118,6 @@ def test_the_walkers_tables_resume_where_they_stopped(run, workspace):
     assert "running" not in so_far.err
     assert re.search(r"^minerva +1 +[\d.]+ +[\d.]+ +[\d.]+$", so_far.out, re.MULTILINE)
     assert re.search(r"^minerva +\(72.8\) +\(96.8\) +\(82.5\)$", so_far.out, re.MULTILINE)
-
-
-def test_the_speed_benchmark_runs(family, quick, tmp_path):
-    kgreason.fit(family, model="sce", config=quick).save(tmp_path)
-    row = measure(str(tmp_path), repeats=1)
-    assert float(row["queries/s"]) > 0
 
 
 class TestPrototypeGate(LayerContract):

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from kgreason.models.walker.paths import Actions, Environment, Paths
 from kgreason.models.walker.policy import Policy
-from kgreason.ops import offsets, take
-from kgreason.ops.selection import best_in_groups
+from kgreason.ops import take
+from kgreason.ops.selection import best_in_runs
 
 
 class Beam(NamedTuple):
@@ -58,21 +58,9 @@ def beam_search(
     for _ in range(steps - 1):
         actions, beam = expand(last=False)
         priority = beam.log_prob if guide is None else guide(beam, query, actions)
-        beam = beam.select(best(priority.detach(), beam.query, width))
+        beam = beam.select(best_in_runs(priority.detach(), beam.query, width))
         query, log_prob, paths = beam.query, beam.log_prob, beam.whole()
         history = policy.advance(history, beam.parent, beam.relation, beam.entity)
     actions, beam = expand(last=True)
     assert actions.allowed is not None
     return beam.select(actions.allowed.nonzero()[:, 0])
-
-
-def best(score: Tensor, query: Tensor, width: int) -> Tensor:
-    """`best_in_groups` of `score` `[n]` for a sorted `query` `[n]`, which sorts few of them."""
-    size, rows = query.bincount(minlength=1), torch.arange(len(query), device=query.device)
-    if (most := int(size.max())) > 2 * width:
-        shift = torch.arange(len(size), device=query.device) * most - offsets(size)[:-1]
-        table = score.new_full((len(size) * most,), -torch.inf)
-        table.scatter_(0, rows + shift.index_select(0, query), score)
-        least = table.view(-1, most).topk(width, sorted=False).values.amin(dim=1)
-        rows = (score >= least.index_select(0, query)).nonzero()[:, 0]
-    return rows[best_in_groups(score[rows], query[rows], width)]

@@ -1,5 +1,6 @@
 """The walker's settings, and the models of the literature as values of them."""
 
+import math
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -36,10 +37,8 @@ class WalkerOptions(TrainingOptions):
         mixed_precision: train with bf16 products where the hardware has them.
     """
 
-    epochs: PositiveInt = 20
     patience: PositiveInt | None = None
     learning_rate: PositiveFloat = 1e-2
-    batch_size: int = Field(128, ge=4)
 
     variant: str = "sce"
     hops: int = Field(3, ge=1, le=8)
@@ -96,6 +95,12 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "rf2": _RF2 | {"consistency": False},
 }
 
+# In a dense graph there is much to learn about each entity. In a sparse one there is little, and a
+# policy soon knows it by heart.
+_SMALL_AND_DENSE = {"epochs": 40, "batch_size": 256, "dropout": 0.0}
+_SMALL_AND_SPARSE = {"epochs": 10, "batch_size": 128, "dropout": 0.6, "entropy": 0.1}
+_LEAST_STEPS = 400
+
 _PUBLISHED = "hops action_dropout entropy max_actions alpha_relation alpha_entity beta"
 _CHOSEN = "dim dropout rollouts batch_size epochs epoch_size warm_start"
 
@@ -103,7 +108,7 @@ BENCHMARK_SETTINGS: dict[str, dict[str, Any]] = {
     name: dict(zip(f"{_PUBLISHED} {_CHOSEN}".split(), published + chosen, strict=True))
     for name, published, chosen in [
         ("umls", (2, 0.95, 0.05, 400, 0.3, 0.1, 0.7), (64, 0.0, 12, 256, 14, None, 0.0)),
-        ("kinship", (2, 0.9, 0.05, 400, 0.5, 0.1, 0.7), (64, 0.0, 12, 256, 16, None, 0.0)),
+        ("kinship", (2, 0.9, 0.05, 400, 0.5, 0.1, 0.7), (64, 0.0, 12, 256, 40, None, 0.0)),
         ("wn18rr", (3, 0.5, 0.02, 500, 0.1, 0.3, 0.5), (32, 0.6, 8, 512, 3, None, 0.4)),
         ("fb15k-237", (3, 0.5, 0.02, 400, 0.7, 0.5, 0.3), (64, 0.3, 12, 512, 4, None, 0.98)),
     ]
@@ -111,16 +116,20 @@ BENCHMARK_SETTINGS: dict[str, dict[str, Any]] = {
 """First those of Multi-Hop (Lin et al., 2018) and of the SCE paper's Table 7, then those chosen on
 validation data. WN18RR's action dropout and entropy are higher than Multi-Hop's, by that choice."""
 
-# With neither a teacher's vectors nor a warm start, a walker has more to learn.
-_UNTAUGHT_EPOCHS = {"umls": 28, "kinship": 80}
-# With no soft reward, it soon learns a small graph by heart, or keeps to its first paths.
-_WITH_NO_TEACHER: dict[tuple[str | None, str], dict[str, Any]] = {
-    ("umls", "minerva"): {"dropout": 0.5, "entropy": 0.15, "learning_rate": 3e-3},
-    ("kinship", "minerva"): {"dropout": 0.5, "epochs": 16, "rollouts": 32},
-    ("kinship", "rarl"): {"dropout": 0.5, "epochs": 16},
-    ("kinship", "rf2"): {"dropout": 0.3, "epochs": 16},
-    ("wn18rr", "minerva"): {"entropy": 0.1},
-}
+# A benchmark, a setting that singles out some walkers, and what they get there. Later rows win.
+_EXCEPTIONS: list[tuple[str, dict[str, Any], dict[str, Any]]] = [
+    # With neither a teacher's vectors nor a warm start, a walker has more to learn.
+    ("umls", {"pretrained": False}, {"epochs": 28}),
+    ("umls", {"vectors": "transe"}, {"epochs": 28}),
+    ("kinship", {"pretrained": False}, {"epochs": 80}),
+    ("kinship", {"vectors": "transe"}, {"epochs": 80}),
+    # With no soft reward, it soon learns a small graph by heart, or keeps to its first paths.
+    ("umls", {"variant": "minerva"}, {"dropout": 0.5, "entropy": 0.15, "learning_rate": 3e-3}),
+    ("kinship", {"variant": "minerva"}, {"dropout": 0.5, "epochs": 16, "rollouts": 32}),
+    ("kinship", {"variant": "rarl"}, {"dropout": 0.5, "epochs": 16}),
+    ("kinship", {"variant": "rf2"}, {"dropout": 0.3, "epochs": 16}),
+    ("wn18rr", {"variant": "minerva"}, {"entropy": 0.1}),
+]
 
 PAPER_SETTINGS = {
     "dim": 200,
@@ -139,22 +148,27 @@ def settings_for(benchmark: str | None, options: dict[str, Any]) -> dict[str, An
     if (name := options.get("variant", "sce")) not in VARIANTS:
         raise unknown_name("walker", name, VARIANTS)
     shared, own = BENCHMARK_SETTINGS.get(benchmark or "", {}), VARIANTS[name] | options
-    is_taught = own.get("pretrained", True) and own.get("vectors") != "transe"
-    if benchmark in _UNTAUGHT_EPOCHS and not is_taught:
-        shared = shared | {"epochs": _UNTAUGHT_EPOCHS[benchmark]}
-    return shared | _WITH_NO_TEACHER.get((benchmark, name), {}) | own
+    for graph, condition, settings in _EXCEPTIONS:
+        if graph == benchmark and condition.items() <= own.items():
+            shared = shared | settings
+    return shared | own
 
 
 def graph_defaults(graph: KnowledgeGraph) -> dict[str, Any]:
-    """The denser the graph, the shorter the walks, and the more each step has to explore.
-
-    On a large graph, REINFORCE alone would seldom find the answer.
-    """
+    """The denser the graph, the shorter the walks, and the more each step has to explore."""
     degree = 2 * graph.num_edges / max(graph.num_entities, 1)
-    large = {"epochs": 10, "batch_size": 512, "dropout": 0.3, "warm_start": 0.8}
-    return (large if graph.num_edges >= 15_000 else {}) | {
+    is_dense = degree >= 64
+    shared = {
         "hops": 2 if degree**2 >= graph.num_entities else 3,
-        "action_dropout": 0.9 if degree >= 64 else 0.5,
-        "entropy": 0.05 if degree >= 64 else 0.02,
+        "action_dropout": 0.9 if is_dense else 0.5,
+        "entropy": 0.05 if is_dense else 0.02,
         "epoch_size": 65_536,
     }
+    if graph.num_edges >= 15_000:
+        # REINFORCE alone would seldom find the answer. But where an entity is linked to most
+        # others, any step leads to it, and imitation would only learn the facts by heart.
+        warm_start = 0.8 if degree < graph.num_entities else 0.0
+        return shared | {"epochs": 10, "batch_size": 512, "dropout": 0.3, "warm_start": warm_start}
+    own = _SMALL_AND_DENSE if is_dense else _SMALL_AND_SPARSE
+    steps = max(math.ceil(2 * graph.num_edges / own["batch_size"]), 1)
+    return shared | own | {"epochs": max(own["epochs"], math.ceil(_LEAST_STEPS / steps))}

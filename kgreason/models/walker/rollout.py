@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from kgreason.models.walker.options import WalkerOptions
 from kgreason.models.walker.paths import Actions, Environment, Paths
 from kgreason.models.walker.policy import Policy
 from kgreason.ops import group_rows, offsets, ragged_range, segment_sum, take
@@ -92,6 +93,31 @@ def roll_out(
     finishes = Finishes(rollout, finished, log_prob.index_select(0, finish), chance)
     entropy = torch.stack(entropies).sum()
     return Rollouts(paths, query, allowed[chosen], path, log_probs, entropy, kepts, finishes)
+
+
+def reinforce_gain(
+    walks: Rollouts, rewards: Tensor, answer: Tensor, options: WalkerOptions
+) -> Tensor:
+    """`[n]`: each rollout's term of the objective, with the baseline and the entropy bonus.
+
+    Args:
+        rewards, answer: `[distinct, steps]` and `[distinct]`, for each of `walks.paths`.
+    """
+    rewards, finishes = rewards * walks.is_answer[:, None], walks.finishes
+    # Under action dropout few rollouts hit the answer. So each earns what it could expect from
+    # its last actions to the answer: the same gradient on average, with far less noise.
+    counted = (walks.paths.end == answer)[walks.path] & (walks.kept[:, -1] > NOTHING)
+    drawn = rewards[walks.path] * ~counted[:, None]
+    expected = rewards[finishes.path] * finishes.chance[:, None]
+    reward = drawn.index_add(0, finishes.rollout, expected)
+    by_query = reward.view(-1, options.rollouts, options.hops)
+    others = (by_query.sum(dim=1, keepdim=True) - by_query) / max(options.rollouts - 1, 1)
+    # Action dropout samples off the policy. Weighted by the probability that it kept, the
+    # baseline still adds nothing to the expected gradient.
+    baseline = options.baseline * others.flatten(0, 1) * walks.kept
+    advantage = torch.cat([reward[:, :-1], drawn[:, -1:]], dim=1) - baseline
+    gain = (advantage * walks.log_prob).sum(dim=1) + options.entropy * walks.entropy
+    return gain.index_add(0, finishes.rollout, expected[:, -1] * finishes.log_prob)
 
 
 def replay(policy: Policy, graph: Environment, given: Paths) -> Tensor:

@@ -11,9 +11,10 @@ from torch.nn.functional import (
 from torch_geometric.utils import softmax
 
 from kgreason.data import Queries
-from kgreason.models.walker.beam import Beam, beam_search, best
+from kgreason.models.walker.beam import Beam, beam_search
 from kgreason.models.walker.paths import Actions, Environment, Paths
 from kgreason.models.walker.policy import Policy
+from kgreason.ops.selection import best_in_runs
 
 # Outweighs any difference in log-probability.
 _FIRST = 1e3
@@ -89,7 +90,7 @@ class PathEncoder(torch.nn.Module):
         parts = []
         for kind, most in (is_right, _RIGHT_PATHS), (~is_right, _WRONG_PATHS):
             rows = kind.nonzero()[:, 0]
-            parts.append(rows[best(lot[rows], beam.query[rows], most)])
+            parts.append(rows[best_in_runs(lot[rows], beam.query[rows], most)])
         rows = torch.cat(parts)
         odds = self(policy, beam.select(rows).whole())
         error = binary_cross_entropy_with_logits(odds, is_right[rows].float(), reduction="sum")

@@ -1,6 +1,7 @@
 """An agent that answers a query by walking from its entity."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -10,12 +11,11 @@ from kgreason import memory
 from kgreason.data import FactIndex, KnowledgeGraph, Queries, TypeFilter, facts_like_validation
 from kgreason.errors import InputError
 from kgreason.logic import Proof, Rule
-from kgreason.mining import mine_rules
 from kgreason.models.base import LinkPredictor, distinct_queries, sparse_scores
 from kgreason.models.kge import EmbeddingModel, TransE
 from kgreason.models.run import Run, Saved
 from kgreason.models.teacher import DEFAULT_TEACHER, Teacher
-from kgreason.models.walker.beam import Beam, beam_search, best
+from kgreason.models.walker.beam import Beam, beam_search
 from kgreason.models.walker.consistency import SemanticConsistency
 from kgreason.models.walker.optimizer import MuonAdam
 from kgreason.models.walker.options import WalkerOptions, graph_defaults, settings_for
@@ -29,18 +29,17 @@ from kgreason.models.walker.rewards import (
     binary_reward,
     path_confidence,
 )
-from kgreason.models.walker.rollout import replay, roll_out
-from kgreason.models.walker.rule_guide import RuleGuide
+from kgreason.models.walker.rollout import reinforce_gain, replay, roll_out
+from kgreason.models.walker.rule_guide import RuleGuide, guiding_rules
 from kgreason.models.walker.starts import PathEncoder, imitation_loss, search_towards, with_width
 from kgreason.ops import group_rows, take
-from kgreason.ops.actions import NOTHING
+from kgreason.ops.selection import best_in_runs
 from kgreason.utils import bf16_products
 
 _WALKS_AT_ONCE = 2**11
 # The widest beam of the validations between epochs.
 _VALIDATION_BEAM = 16
 _WARM_BEAM = 6
-_RULES_PER_RELATION = 50
 # The share of the training in which the learning rate rises.
 _RISE = 0.03
 # W_r and W_e learn from this many of a batch's paths.
@@ -62,6 +61,9 @@ class Walker(LinkPredictor):
         reward: in place of the binary or soft reward.
         rules: those that guide `rule_beam`; by default they are mined.
         options: any of `WalkerOptions`.
+
+    Attributes:
+        examples: `[n]`, the ids of the facts to learn from; None for all.
     """
 
     Options = WalkerOptions
@@ -114,9 +116,7 @@ class Walker(LinkPredictor):
         if settings.path_encoder:
             self.encoder = PathEncoder(policy, settings.hops).to(graph.device)
         if settings.rule_beam:
-            if rules is None:
-                length = min(settings.hops, 3)
-                rules = mine_rules(graph, max_length=length, rules_per_relation=_RULES_PER_RELATION)
+            rules = guiding_rules(graph, settings.hops) if rules is None else rules
             drawn = round(settings.random_share * settings.rollouts)
             self.guide = RuleGuide(graph, rules, settings.hops, drawn)
 
@@ -134,7 +134,10 @@ class Walker(LinkPredictor):
         needed = (wanted.soft_reward and run.reward is None) or vectors == "teacher"
         teacher = run.teacher(DEFAULT_TEACHER if needed else None, required=needed)
         embeddings = run.another("transe") if vectors == "transe" else None
-        walker = cls.create(run.graph, teacher, embeddings=embeddings, reward=run.reward, **options)
+        parts = {"embeddings": embeddings, "reward": run.reward}
+        if wanted.rule_beam:
+            parts["rules"] = run.mined(partial(guiding_rules, run.graph, wanted.hops))
+        walker = cls.create(run.graph, teacher, **parts, **options)
         walker.examples, settings = facts_like_validation(run.graph, run.seed), walker.options
         walker.options = settings.model_copy(update={"beam": min(settings.beam, _VALIDATION_BEAM)})
         run.train(walker).options = settings
@@ -164,9 +167,9 @@ class Walker(LinkPredictor):
         ) * self.options.consistency
 
     def training_queries(self) -> Queries:
-        rows = torch.arange(2 * self.graph.num_edges, device=self.graph.device).view(2, -1)
-        ends = 2 if self.options.directions == "both" else 1
-        return super().training_queries().select(rows[:ends, self.examples].flatten())
+        queries = Queries.from_facts(self.graph, self.examples)
+        tails = slice(len(queries.head) // 2)
+        return queries if self.options.directions == "both" else queries.select(tails)
 
     def queries_in_a_pass(self) -> int:
         options = self.options
@@ -218,7 +221,7 @@ class Walker(LinkPredictor):
         options = self.options
         with bf16_products(self.device, options.mixed_precision):
             beam = beam_search(self.policy, graph, options.hops, options.rollouts, self.guide)
-        beam = beam.select(best(self.guide(beam), beam.query, options.rollouts))
+        beam = beam.select(best_in_runs(self.guide(beam), beam.query, options.rollouts))
         gain = self._path_rewards(beam, batch) @ beam.log_prob
         return -gain / (len(batch.head) * options.rollouts)
 
@@ -226,9 +229,8 @@ class Walker(LinkPredictor):
         """`[n]`: the mean over each walk's steps."""
         if len(beam.query) == 0:
             return beam.log_prob.detach()
-        return self.step_rewards(beam.whole(), *take(beam.query, batch.tail, batch.hide)).mean(
-            dim=1
-        )
+        answer, hide = take(beam.query, batch.tail, batch.hide)
+        return self.step_rewards(beam.whole(), answer, hide).mean(dim=1)
 
     def _rollout_loss(self, graph: Environment, batch: Queries) -> Tensor:
         options, device = self.options, self.device
@@ -243,22 +245,7 @@ class Walker(LinkPredictor):
             )
         answer = batch.tail[walks.query]
         rewards = self.step_rewards(walks.paths, answer, batch.hide[walks.query])
-        rewards = rewards * walks.is_answer[:, None]
-        finishes = walks.finishes
-        # Under action dropout few rollouts hit the answer. So each earns what it could expect from
-        # its last actions to the answer: the same gradient on average, with far less noise.
-        counted = (walks.paths.end == answer)[walks.path] & (walks.kept[:, -1] > NOTHING)
-        drawn = rewards[walks.path] * ~counted[:, None]
-        expected = rewards[finishes.path] * finishes.chance[:, None]
-        reward = drawn.index_add(0, finishes.rollout, expected)
-        by_query = reward.view(-1, options.rollouts, options.hops)
-        others = (by_query.sum(dim=1, keepdim=True) - by_query) / max(options.rollouts - 1, 1)
-        # Action dropout samples off the policy. Weighted by the probability that it kept, the
-        # baseline still adds nothing to the expected gradient.
-        baseline = options.baseline * others.flatten(0, 1) * walks.kept
-        advantage = torch.cat([reward[:, :-1], drawn[:, -1:]], dim=1) - baseline
-        gain = (advantage * walks.log_prob).sum(dim=1) + options.entropy * walks.entropy
-        gain = gain.index_add(0, finishes.rollout, expected[:, -1] * finishes.log_prob)
+        gain = reinforce_gain(walks, rewards, answer, options)
         if self.consistency is None or not options.learn_matrices:
             return -gain.mean()
         rows = torch.randperm(len(answer), device=device)[:_CONSISTENCY_SAMPLE]
@@ -289,7 +276,7 @@ class Walker(LinkPredictor):
 
     @torch.no_grad()
     def predict(self, head: Tensor, rel: Tensor, hide: Tensor | None = None) -> Tensor:
-        parts = []
+        parts = [(head[:0], head[:0], head[:0].double())]
         for rows, beam in self._beams(head, rel, hide):
             first, answer = group_rows([beam.query, beam.entity])
             top = beam.log_prob[first].scatter_reduce_(0, answer, beam.log_prob, "amax")
@@ -350,7 +337,7 @@ class Walker(LinkPredictor):
 
     def _read(self, graph: KnowledgeGraph) -> None:
         self.index, self.types = FactIndex.from_graph(graph), TypeFilter(graph)
-        self.examples: Tensor | slice = slice(None)
+        self.examples: Tensor | None = None
         self._most_edges = int(self.index.rowptr.diff().max())
 
     def _environment(self, head: Tensor, rel: Tensor, hide: Tensor | None) -> Environment:

@@ -10,10 +10,11 @@ from kgreason.data import KnowledgeGraph
 from kgreason.logic import Atom, Rule, Variable
 from kgreason.models.kge import TransE
 from kgreason.models.walker import STOP, Paths, Walker, binary_reward
-from kgreason.models.walker.beam import beam_search, best
+from kgreason.models.walker.beam import beam_search
 from kgreason.models.walker.optimizer import MuonAdam
 from kgreason.models.walker.rewards import SimilarityReward
 from kgreason.models.walker.starts import imitation_loss, search_towards, with_width
+from kgreason.ops.selection import best_in_runs
 from kgreason.training import train
 from tests.models.walker.test_walker import enumerated, sample, sharp_walker, training_queries
 from tests.oracles import facts_of, random_graph
@@ -92,7 +93,7 @@ def test_rarl_takes_random_walks_then_unmasked_rules_then_the_likeliest():
     def shares(walker):
         head, rel, _, hide = (column.expand(2000) for column in ASKED)
         beam = beam_search(walker.policy, walker._environment(head, rel, hide), 2, 100)
-        chosen = best(walker.guide(beam), beam.query, 1)
+        chosen = best_in_runs(walker.guide(beam), beam.query, 1)
         size = len(beam.query) // 2000
         first = beam.select(torch.arange(size))
         follows = (first.whole().relations == R["t"]).all(dim=1)

@@ -1,3 +1,4 @@
+import math
 from collections import Counter
 from contextlib import nullcontext
 
@@ -61,7 +62,7 @@ def sharp_walker(graph, **options):
 
 
 def training_queries(graph):
-    return Queries.from_triples(graph.triples, graph.num_relations, evidence=True)
+    return Queries.from_facts(graph)
 
 
 def sample(walker, batch, rollouts, dropout=0.0):
@@ -192,6 +193,26 @@ def test_an_entity_with_no_visible_edge_has_no_answer():
     assert len(walker.predict(batch.head, batch.rel, batch.hide).values()) == 0
     assert walker.explain(*batch) == [[], []]
     assert walker.loss(batch).isfinite()
+
+
+def test_no_query_gives_no_score():
+    walker, nothing = sharp_walker(graph := random_graph(0)), torch.zeros(0, dtype=torch.long)
+    assert walker.predict(nothing, nothing).shape == (0, graph.num_entities)
+
+
+@pytest.mark.parametrize("size", [1, 60, 3000])
+def test_a_small_graph_gets_hundreds_of_steps(size):
+    graph = KnowledgeGraph.from_triples([(f"e{i}", "r", f"e{i + 1}") for i in range(size)])
+    options = Walker(graph, variant="minerva").options
+    assert 400 <= options.epochs * math.ceil(2 * size / options.batch_size) < 500
+
+
+@pytest.mark.parametrize(("entities", "warm_start"), [(150, 0), (1500, 0.8)])
+def test_a_large_graph_gets_a_warm_start_unless_most_entities_are_linked(entities, warm_start):
+    fact = torch.arange(15_000)
+    edges = torch.stack([fact % entities, fact // entities])
+    graph = KnowledgeGraph(edges, fact * 0, [f"e{i:04}" for i in range(entities)], ["r"])
+    assert Walker.defaults(graph)["warm_start"] == warm_start
 
 
 def test_the_soft_rewards_teacher_cannot_see_the_fact_that_is_asked_for():
