@@ -8,9 +8,10 @@ from pathlib import Path
 import kgreason
 from kgreason.cli.text import table
 from kgreason.io.atomic import write_output
+from kgreason.models.paths import PathModel
+from kgreason.models.registry import find_model
 
 MODELS = ["paths", "additive", "g-rcbm", "c-rcbm", "i-dcr", "r-cbm", "sce"]
-UNTAUGHT = ["paths", "nbfnet", "complex"]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--graphs", nargs="+", default=["demo", "kinship"])
@@ -24,7 +25,9 @@ digest = hashlib.sha256(args.config.read_bytes() if args.config else b"").hexdig
 def fitted(graph, model):
     folder = args.out / f"{Path(graph).name}-{digest}" / model
     if not (folder / "reasoner.json").exists():
-        teacher = None if model in UNTAUGHT else fitted(graph, "complex")
+        kind = find_model(model).cls
+        is_taught = "teacher" in kind.takes and not issubclass(kind, PathModel)
+        teacher = fitted(graph, "complex") if is_taught else None
         kgreason.fit(graph, model=model, teacher=teacher, config=args.config).save(folder)
     return folder
 
