@@ -84,7 +84,7 @@ class Counter:
         if most <= 1:
             return 1
         sizes = self._bytes_of_queries
-        size = int(sizes.max()) if alike else int(sizes.sum()) / len(sizes)
+        size = max(sizes) if alike else sum(sizes) / len(sizes)
         return memory.at_once(1 + size, most, self.index.keys.device)
 
     def best_grounding(self, query: Ints, tail: int, use: int) -> tuple[list[int], int, bool]:
@@ -107,8 +107,8 @@ class Counter:
         return place
 
     @cached_property
-    def _bytes_of_queries(self) -> Tensor:
-        """`[n]`, for the queries of some facts, all through the graph."""
+    def _bytes_of_queries(self) -> list[int]:
+        """For the queries of some facts, all through the graph."""
         index = self.index
         edge = slice(None, None, 2 * index.num_facts // _QUERIES_TO_MEASURE + 1)
         asked = index.target[edge], index.inverse(index.rel[edge]), index.fact[edge]
@@ -119,7 +119,7 @@ class Counter:
                 entries = part.answer.bincount(minlength=len(part.query))
                 own = entries * _BYTES_OF_AN_ENTRY + _BYTES_OF_AN_ANSWER
                 sizes += segment_sum(own, part.query, len(sizes))
-        return sizes
+        return sizes.tolist()
 
     def _by_loops(self, queries: Ints) -> list[tuple[Counts, Crowding]]:
         task, size = self._task, _QUERIES_OF_A_TASK
