@@ -11,11 +11,11 @@ from torch import Tensor
 from kgreason import memory
 from kgreason.data import FactIndex, KnowledgeGraph, Queries, TypeFilter
 from kgreason.errors import InputError
+from kgreason.evaluation.modes import evaluating
 from kgreason.models import LinkPredictor
 from kgreason.ops import segment_sum, take
 from kgreason.ops.ranks import best_entries, count_rivals, require_numbers, score_of, strike
 from kgreason.utils import processes
-from kgreason.utils.precision import scoring
 
 # From `head`, `rel` `[batch]` to scores `[batch, entities]`, as `LinkPredictor.predict` gives them.
 Scorer = Callable[[Tensor, Tensor], Tensor]
@@ -115,11 +115,10 @@ class Evaluator:
         Either may be a plain function from `head`, `rel` `[batch]` to scores `[batch, entities]`,
         where `rel = r + R` asks for the head of `r`.
         """
-        model, teacher = (
-            self._predictor(model),
-            None if teacher is None else self._predictor(teacher),
-        )
-        ranks, scored, agreement = self._run(model, teacher)
+        model = self._predictor(model)
+        teacher = None if teacher is None else self._predictor(teacher)
+        with evaluating(model, teacher):
+            ranks, scored, agreement = self._run(model, teacher)
 
         def metrics(rows: Tensor | slice) -> Metrics:
             return Metrics(
@@ -144,10 +143,11 @@ class Evaluator:
         Args:
             hide: `[queries, k]`, ids of facts that each query must not use, or −1.
         """
-        asking = copy.copy(self)
+        asking, model = copy.copy(self), self._predictor(model)
         if hide is not None:
             asking.queries = self.queries._replace(hide=hide)
-        return asking._run(self._predictor(model), None)[0]
+        with evaluating(model):
+            return asking._run(model, None)[0]
 
     def about(self, triples: Tensor) -> Self:
         """The evaluator for some of its `triples` `[n, 3]`, with the same filter."""
@@ -162,7 +162,6 @@ class Evaluator:
         queries = Queries.from_triples(triples, self.known.num_relations)
         return queries.select(slice(len(triples))) if self.tail_only else queries
 
-    @scoring()
     def _run(self, model: LinkPredictor, teacher: LinkPredictor | None) -> tuple[Tensor, ...]:
         rivals = self.known.num_entities - self.known.span(*self.queries[:2]).size
         # A query with an unseen entity or relation keeps these values: everything ties.
@@ -194,9 +193,7 @@ class Evaluator:
             yield _Batch(rows, for_model.select(rows), rel[rows])
 
     def _filtered_scores(self, model: LinkPredictor, batch: _Batch) -> Tensor:
-        was_training = model.training
-        scores = model.eval().predict(batch.queries.head, batch.queries.rel, batch.queries.hidden)
-        model.train(was_training)
+        scores = model.predict(batch.queries.head, batch.queries.rel, batch.queries.hidden)
         if scores.shape != (shape := (len(batch.rows), self.graph.num_entities)):
             raise InputError(
                 f"scores must have the shape [queries, entities], here {list(shape)}, "

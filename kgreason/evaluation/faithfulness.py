@@ -10,13 +10,13 @@ from kgreason import memory
 from kgreason.data import KnowledgeGraph, Queries, validation_sample
 from kgreason.errors import InputError
 from kgreason.evaluation.interventions import Interventions
+from kgreason.evaluation.modes import evaluating
 from kgreason.evaluation.path_scorers import HeldOutPrecision, PathScorer
 from kgreason.evaluation.replay import Replay
 from kgreason.logic import Proof
 from kgreason.models import LinkPredictor
 from kgreason.ops import distinct_rows
 from kgreason.ops.ranks import score_of
-from kgreason.utils.precision import scoring
 
 FAITHFULNESS_FACTS = 200
 PROOFS_SHOWN = 3
@@ -64,7 +64,6 @@ class Faithfulness:
         return {name: value for name, value in asdict(self).items() if value is not None}
 
 
-@scoring()
 def faithfulness(
     model: LinkPredictor,
     graph: KnowledgeGraph,
@@ -83,11 +82,17 @@ def faithfulness(
     known = distinct_rows(torch.cat([graph.valid_triples, graph.test_triples, triples]))
     triples = validation_sample(triples[graph.can_score(triples)], max(sample, 0))
     graph = graph.replace(valid_triples=known[:0], test_triples=known)
-    altered = Interventions(model, graph, triples)
-    was_training, ranks = model.training, altered.evaluator.ranks(model)
+    with evaluating(model):
+        return _figures(model, graph, triples, planted)
 
+
+def _figures(
+    model: LinkPredictor, graph: KnowledgeGraph, triples: Tensor, planted: PathScorer | None
+) -> Faithfulness:
+    altered = Interventions(model, graph, triples)
+    ranks = altered.evaluator.ranks(model)
     head, rel, tail, _ = Queries.from_triples(triples, graph.num_relations)
-    shown = model.eval().explain(head, rel, tail, top=PROOFS_SHOWN)
+    shown = model.explain(head, rel, tail, top=PROOFS_SHOWN)
     every, replay = [proof for proofs in shown for proof in proofs], Replay(model)
     precision = HeldOutPrecision(graph)
     own = altered.facts_of(shown)
@@ -100,7 +105,7 @@ def faithfulness(
     sizes = [size for proofs, _, score in answers if (size := replay.size(proofs, score))]
     ranked = zip(shown, scores, ranks.tolist(), strict=True)
     shares = [_share(p, score) for p, score, rank in ranked if rank == 1 and p and p[0].adds_up]
-    result = Faithfulness(
+    return Faithfulness(
         queries=len(ranks),
         mrr=float(ranks.reciprocal().mean()),
         deleted=altered.without(own),
@@ -116,8 +121,6 @@ def faithfulness(
         share=median(shares) if shares else None,
         size=median(sizes) if 2 * len(sizes) > len(answers) else None,
     )
-    model.train(was_training)
-    return result
 
 
 def _scores(model: LinkPredictor, head: Tensor, rel: Tensor, tail: Tensor) -> Tensor:

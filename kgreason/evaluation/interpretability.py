@@ -7,10 +7,10 @@ from torch import Tensor
 
 from kgreason.data import KnowledgeGraph
 from kgreason.errors import InputError
+from kgreason.evaluation.modes import evaluating
 from kgreason.evaluation.path_scorers import PathScorer
 from kgreason.logic import Proof
 from kgreason.models import LinkPredictor
-from kgreason.utils.precision import scoring
 
 _FACTS_AT_ONCE = 256
 
@@ -42,7 +42,6 @@ class Interpretability:
         return {"pr": self.pr, "li": self.li, "gi": self.gi}
 
 
-@scoring()
 def interpretability(
     model: LinkPredictor, graph: KnowledgeGraph, triples: Tensor, scorer: PathScorer
 ) -> Interpretability:
@@ -51,12 +50,10 @@ def interpretability(
         raise InputError("an embedding model has no proofs to score")
     if len(triples) == 0:
         raise InputError("there are no held-out facts to evaluate")
-    was_training, proofs = model.training, []
-    askable = triples[graph.can_score(triples)]
-    for start in range(0, len(askable), _FACTS_AT_ONCE):
-        head, rel, tail = askable[start : start + _FACTS_AT_ONCE].T.contiguous()
-        proofs += [found[0] for found in model.eval().explain(head, rel, tail) if found]
-    model.train(was_training)
+    proofs = []
+    with evaluating(model):
+        for part in filter(len, triples[graph.can_score(triples)].split(_FACTS_AT_ONCE)):
+            proofs += [found[0] for found in model.explain(*part.T.contiguous()) if found]
     scores = [float(scorer(proof)) for proof in proofs]
     if odd := [score for score in scores if not 0 <= score <= 1]:
         raise InputError(f"a path's score must be from 0 to 1, not {odd[0]}")

@@ -1,7 +1,7 @@
 """Judges of how well a proof explains its atom. Any callable of the same form is one too."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import cast
 
@@ -11,7 +11,8 @@ from torch import Tensor
 from kgreason.data import FactIndex, KnowledgeGraph, NamedTriple
 from kgreason.datasets import PathScores
 from kgreason.logic import Atom, Proof, Rule, Step, chain_between
-from kgreason.ops import distinct_rows, group_rows
+from kgreason.ops import distinct_rows, group_rows, segment_sum
+from kgreason.ops.chunks import split_by_rows
 
 PathScorer = Callable[[Proof], float]
 """Maps a proof to S(p) in [0, 1]. The built-in ones are for proofs that are one path."""
@@ -19,7 +20,7 @@ PathScorer = Callable[[Proof], float]
 _Directed = tuple[str, bool]
 _Chain = tuple[_Directed, ...]
 
-_STARTS_AT_ONCE = 64
+_BYTES_OF_A_WALK = 256
 
 
 def proof_steps(proof: Proof) -> list[Step] | None:
@@ -84,7 +85,7 @@ class HeldOutPrecision:
 
     def __call__(self, proof: Proof) -> float:
         if proof.rule is not None and proof.tally is not None and not proof.rule.distinct:
-            return self._of_trait(proof.rule, proof.atom)
+            return self._of_one_atom(proof.rule, proof.atom)
         if not (steps := proof_steps(proof)):
             return 0.0
         head, relation, tail = cast(NamedTriple, proof.atom)
@@ -92,11 +93,12 @@ class HeldOutPrecision:
         right, predicted = self._counts(rel, chain)
         own = self._held_out.triples.new_tensor([[self._entities[head], self._entities[tail]]])
         if self._is_asked(own[:, 0], rel):
+            own = own[own[:, 0] != own[:, 1]]
             own_right, own_predicted = self._judge(own[:, 0], rel, own[:, 1])
             right, predicted = right - own_right, predicted - own_predicted
         return right / max(predicted, 1)
 
-    def _of_trait(self, rule: Rule, atom: Atom) -> float:
+    def _of_one_atom(self, rule: Rule, atom: Atom) -> float:
         """The same for a rule of one atom about one variable, which the held-out facts bind."""
         side, (premise,), size = isinstance(rule.head.head, str), rule.body, len(self._relations)
         inverted, facts = premise.head != rule.head.terms[side], self._held_out.triples
@@ -108,32 +110,39 @@ class HeldOutPrecision:
         asked = asked[self._evidence.span(asked, via, target).size > 0]
         answer = rule.head.terms[not side]
         tail = torch.full_like(asked, self._entities[answer]) if isinstance(answer, str) else asked
-        atoms = asked, torch.full_like(asked, rel + side * size), tail
-        is_new = self._evidence.lookup(*atoms) < 0
-        return int((is_new & (self._held_out.lookup(*atoms) >= 0)).sum()) / max(
-            int(is_new.sum()), 1
-        )
+        right, predicted = self._judge(asked, rel + side * size, tail)
+        return right / max(predicted, 1)
 
     def _is_asked(self, head: Tensor, rel: int) -> bool:
         return bool(self._held_out.span(head, torch.full_like(head, rel)).size)
 
     def _count(self, rel: int, chain: _Chain) -> tuple[int, int]:
         facts, right, predicted = self._held_out.triples, 0, 0
-        for start in facts[facts[:, 1] == rel, 0].unique().split(_STARTS_AT_ONCE):
-            here = start
-            for relation, inverted in chain:
-                step = self._relations[relation] + inverted * len(self._relations)
-                row, here = self._evidence.neighbors(here, torch.full_like(here, step))
-                first, _ = group_rows([start := start[row], here])
-                start, here = start[first], here[first]
-            more_right, more_predicted = self._judge(start, rel, here)
+        asked = facts[facts[:, 1] == rel, 0].unique()
+        for start, end in self._linked(asked, asked, chain):
+            more_right, more_predicted = self._judge(start[start != end], rel, end[start != end])
             right, predicted = right + more_right, predicted + more_predicted
         return right, predicted
+
+    def _linked(self, start: Tensor, here: Tensor, rest: _Chain) -> Iterator[tuple[Tensor, Tensor]]:
+        """In chunks, each sorted `start` `[n]` with all that `rest` reaches from `here` `[n]`."""
+        if not rest or len(start) == 0:
+            yield start, here
+            return
+        relation, inverted = rest[0]
+        step = torch.full_like(here, self._relations[relation] + inverted * len(self._relations))
+        starts, own = start.unique_consecutive(return_inverse=True)
+        walks = segment_sum(self._evidence.span(here, step).size, own, len(starts))
+        for chunk in split_by_rows(walks, _BYTES_OF_A_WALK):
+            rows = (own >= chunk[0]) & (own <= chunk[-1])
+            row, reached = self._evidence.neighbors(here[rows], step[rows])
+            first, _ = group_rows([origin := start[rows][row], reached])
+            yield from self._linked(origin[first], reached[first], rest[1:])
 
     def _judge(self, head: Tensor, rel: int, tail: Tensor) -> tuple[int, int]:
         """How many of the pairs `head`, `tail` `[n]` are held out, and how many are new."""
         atoms = head, torch.full_like(head, rel), tail
-        is_new = (self._evidence.lookup(*atoms) < 0) & (head != tail)
+        is_new = self._evidence.lookup(*atoms) < 0
         return int((is_new & (self._held_out.lookup(*atoms) >= 0)).sum()), int(is_new.sum())
 
 

@@ -82,11 +82,8 @@ class Grounder(torch.nn.Module):
 
         That follows the memory budget by default.
         """
-        start, size, max_rows = (
-            0,
-            len(head),
-            max_rows or memory.at_once(BYTES_OF_A_ROW, device=head.device),
-        )
+        start, size = 0, len(head)
+        max_rows = max_rows or memory.at_once(BYTES_OF_A_ROW, device=head.device)
 
         def part(end: int) -> tuple[Tensor, Tensor, Tensor | None]:
             return head[start:end], rel[start:end], None if hide is None else hide[start:end]

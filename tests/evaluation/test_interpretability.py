@@ -87,7 +87,8 @@ def test_a_path_that_follows_the_planted_rules_leads_to_a_true_fact():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_held_out_precision_against_nested_loops(seed):
+def test_held_out_precision_against_nested_loops(seed, monkeypatch):
+    monkeypatch.setattr("kgreason.evaluation.path_scorers._BYTES_OF_A_WALK", 2**30 // 5**seed)
     rows = torch.randint(9, (70, 3), generator=torch.Generator().manual_seed(seed)).tolist()
     facts = list(dict.fromkeys((f"e{h}", f"r{r % 2}", f"e{t}") for h, r, t in rows if h != t))
     evidence, held_out = facts[:30], facts[30:]
