@@ -9,13 +9,15 @@ import logging
 import multiprocessing
 import statistics
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
+import kgreason
 from benchmarks.timing import peak_gib
+from kgreason.datasets.family import FAMILY_RELATIONS, generate_family
+from kgreason.ops.clock import working_time
 
 FACTS_OF_A_PERSON, TAGS_OF_A_PERSON = 12.7, 10
 SIZES = [size + extra for size in ("1e5", "1e6", "1e7") for extra in ("", "+hub")]
@@ -31,10 +33,10 @@ STAGES = {
 class Stopwatch(logging.Handler):
     def __init__(self):
         super().__init__()
-        self.seconds, self.last = dict.fromkeys(STAGES.values(), 0.0), time.perf_counter()
+        self.seconds, self.last = dict.fromkeys(STAGES.values(), 0.0), working_time()
 
     def lap(self, stage):
-        before, self.last = self.last, time.perf_counter()
+        before, self.last = self.last, working_time()
         self.seconds[stage] = self.seconds.get(stage, 0) + self.last - before
 
     def emit(self, record):
@@ -43,8 +45,6 @@ class Stopwatch(logging.Handler):
 
 
 def write_graph(path, size):
-    from kgreason.datasets import generate_family
-
     facts, _, extra = size.partition("+")
     graph = generate_family(round(float(facts) / FACTS_OF_A_PERSON)).graph
     people = graph.entity_names
@@ -62,17 +62,14 @@ def write_graph(path, size):
     path.with_suffix(".part").rename(path)
 
 
-def fit(path, args):
-    import kgreason
-    from kgreason.datasets.family import FAMILY_RELATIONS
-    from kgreason.pipeline import fit
-
+def fit(path, out, args):
+    train = kgreason.fit  # Imports it before the clock starts.
     kgreason.set_memory_budget(args.memory)
     logging.basicConfig(level=logging.INFO, format="%(relativeCreated)8d ms  %(message)s")
     logging.getLogger("kgreason").addHandler(watch := Stopwatch())
-    flags = {"model": args.model, "device": args.device, "time": args.time, "force": True}
+    flags = {"model": args.model, "device": args.device, "time": args.time}
     options = args.queries and {"epochs": 1, "epoch_size": args.queries}
-    reasoner = fit(path, options=options, out=path.with_suffix(""), **flags)
+    reasoner = train(path, options=options, out=out, **flags)
     watch.lap("save")
     watch.seconds["all"] = sum(watch.seconds.values())
     own = [x for name, x in reasoner.evaluate().by_relation.items() if name in FAMILY_RELATIONS]
@@ -84,11 +81,9 @@ def fit(path, args):
     } | {stage: f"{seconds:.1f}" for stage, seconds in watch.seconds.items()}
 
 
-def use(path, args):
-    from kgreason.pipeline import load
-
-    watch = Stopwatch()
-    reasoner = load(path.with_suffix(""), device=args.device)
+def use(out, args):
+    load, watch = kgreason.load, Stopwatch()  # The first use of `load` imports it.
+    reasoner = load(out, device=args.device)
     watch.lap("load")
     first, *others = reasoner.graph.entity_names[:21]
     reasoner.ask(first, "father")
@@ -114,7 +109,7 @@ def main():
     parser.add_argument("--facts", nargs="+", default=SIZES)
     parser.add_argument("--model", default="paths")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--memory", type=float, default=1, help="in GiB")
+    parser.add_argument("--memory", type=float, help="in GiB")
     length = parser.add_mutually_exclusive_group()
     length.add_argument("--time", type=float, help="the seconds for each fit")
     length.add_argument("--queries", type=int, help="train on so many, and not by the default plan")
@@ -125,8 +120,10 @@ def main():
         for size in args.facts:
             if not (path := folder / f"{size}.tsv").exists():
                 apart(write_graph, path, size)
-            rows.append({"size": size} | apart(fit, path, args) | apart(use, path, args))
-    print("Times are in seconds.")
+            with tempfile.TemporaryDirectory() as out:
+                rows.append({"size": size} | apart(fit, path, out, args) | apart(use, out, args))
+            print(rows[-1], flush=True)  # A later size may run out of memory.
+    print("Times are in seconds, without compiling.")
     for column in rows[0]:
         print(f"{column:12}", *(f"{row[column]:>11}" for row in rows))
 
