@@ -40,7 +40,7 @@ _LEAST_CONFIDENCE = 0.004
 _QUERIES_AT_ONCE, _BYTES_OF_AN_ENTRY, _WALKS = 512, 64, 30_000
 # Under a time limit: the shares of the time left for asking and for choosing, the queries of a
 # batch, and about how many entries of the counts the choice gets through in a second.
-_FOR_ASKING, _FOR_CHOOSING, _TIMED_QUERIES, _ENTRIES_A_SECOND = 0.3, 0.7, 64, 1e6
+_FOR_ASKING, _FOR_CHOOSING, _TIMED_QUERIES, _ENTRIES_A_SECOND = 0.3, 0.6, 64, 1e6
 
 
 def rules_to_choose(run: Run) -> int | None:

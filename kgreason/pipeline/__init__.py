@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from kgreason.pipeline.changes import Change
     from kgreason.pipeline.comparison import compare
     from kgreason.pipeline.findings import Claim, Finding, Suggestion, Suspect
-    from kgreason.pipeline.fitting import fit, mine
+    from kgreason.pipeline.fitting import fit
+    from kgreason.pipeline.mining import mine
     from kgreason.pipeline.reasoner import Reasoner, editing, load
     from kgreason.pipeline.reasons import Reason
     from kgreason.pipeline.results import Results
@@ -42,6 +43,7 @@ __getattr__, __dir__ = on_first_use(
     "results",
     "sources",
     "reasoner",
+    "mining",
     "fitting",
     "comparison",
 )

@@ -1,6 +1,5 @@
 """The main job: from a graph to a trained reasoner."""
 
-import copy
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -17,7 +16,6 @@ from kgreason.io import ReadOptions
 from kgreason.io.atomic import check_writable
 from kgreason.io.text import StrPath
 from kgreason.logic import Rule
-from kgreason.mining import mine_rules
 from kgreason.models.kge import EmbeddingModel
 from kgreason.models.registry import Model, ModelSource, find_model
 from kgreason.models.teacher import teacher_of
@@ -31,7 +29,7 @@ from kgreason.pipeline.rule_sources import RuleSource, open_rules
 from kgreason.pipeline.run import Fitting
 from kgreason.pipeline.schedule import Schedule
 from kgreason.pipeline.settings import Config, gather_settings, open_device
-from kgreason.pipeline.sources import DEMO, GraphSource, built_in_name, open_graph
+from kgreason.pipeline.sources import DEMO, GraphSource, built_in_name
 from kgreason.pipeline.statements import Statements
 from kgreason.pipeline.teachers import (
     NO_TEACHER,
@@ -178,21 +176,6 @@ def fit(
     if schedule:
         schedule.report()
     return reasoner
-
-
-def mine(
-    graph: GraphSource,
-    *,
-    seed: int | None = None,
-    device: str | None = None,
-    config: Config | None = None,
-    **options: int | float | None,
-) -> list[Rule]:
-    """The rules of a graph's evidence; `options` that are not None win over `config`."""
-    settings = gather_settings(config, seed=seed, device=device)
-    given = {name: value for name, value in options.items() if value is not None}
-    data = copy.copy(open_graph(graph)).to(join_processes(open_device(settings.device, graph)))
-    return mine_rules(data, seed=settings.seed, every_shape=True, **(settings.mining | given))
 
 
 def _split(graph: KnowledgeGraph, teacher: TeacherChoice, seed: int) -> KnowledgeGraph:

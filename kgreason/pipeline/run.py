@@ -66,13 +66,12 @@ class Fitting:
             facts = self.schedule.facts_to_calibrate(model) if self.schedule else VALIDATION_FACTS
             calibrate(model, self.graph, facts)
             return model
-        name, reserve = model_of(model).name, self.schedule.reserve(model) if self.schedule else 0
-        seconds = self.seconds(1)
+        reserve = self.schedule.reserve(model) if self.schedule else 0
         self.history = train(
             model,
             self.graph,
-            time=seconds and max(seconds - reserve, 0),
-            name=name,
+            time=None if self.deadline is None else max(self.deadline - reserve - now(), 0),
+            name=model_of(model).name,
             progress=self.progress,
             journal=self.journal,
         )
@@ -100,7 +99,8 @@ class Fitting:
         return self._run_of(MODELS[name], {}, _FOR_A_TEACHER).build()
 
     def seconds(self, share: float) -> float | None:
-        return None if self.deadline is None else share * max(self.deadline - now(), 0)
+        kept = self.schedule.for_probabilities if self.schedule else 0
+        return None if self.deadline is None else share * max(self.deadline - kept - now(), 0)
 
     def mined(self, mine: Callable[..., Any]) -> Any:
         if (seconds := self.seconds(_FOR_MINING)) is None or "effort" in self.mining:

@@ -10,6 +10,7 @@ from kgreason import memory
 from kgreason.data import FactIndex, KnowledgeGraph, Queries, validation_sample
 from kgreason.data.split import VALIDATION_FACTS
 from kgreason.discovery.sample import SAMPLE
+from kgreason.evaluation.modes import evaluating
 from kgreason.models import LinkPredictor
 from kgreason.ops.clock import seconds_compiling
 from kgreason.training.budget import now
@@ -35,10 +36,12 @@ class Schedule:
 
     Attributes:
         end: when the work that can be cut short has to end.
+        for_probabilities: the most seconds that are planned for them, before `end`.
     """
 
     def __init__(self, graph: KnowledgeGraph, seconds: float, started: float) -> None:
         self.graph, self.seconds, self.started = graph, seconds, started
+        self.for_probabilities = _FOR_PROBABILITIES * seconds
         self._compiled_before, before = seconds_compiling(), now()
         FactIndex.from_graph(graph)  # Every model needs it, and it shows the pace of this machine.
         self.end = started + (1 - _SPARE) * seconds - _INDEXINGS_AT_THE_END * (now() - before)
@@ -46,7 +49,7 @@ class Schedule:
     def reserve(self, model: LinkPredictor) -> float:
         """The seconds to keep for the probabilities of `model`, which is yet to be trained."""
         unit = _QUERIES_OF_A_UNIT * self._seconds_of_a_query(model)
-        return unit * _sample(_FOR_PROBABILITIES * self.seconds, unit, SAMPLE)
+        return unit * _sample(self.for_probabilities, unit, SAMPLE)
 
     def sample(self, model: LinkPredictor) -> int:
         """The size of the sample from which there is still time to learn the probabilities.
@@ -76,9 +79,8 @@ class Schedule:
                 *(took, self.seconds),
             )
 
-    @torch.no_grad()
     def _seconds_of_a_query(self, model: LinkPredictor) -> float:
-        graph, was_training = self.graph, model.training
+        graph = self.graph
         valid = graph.valid_triples[graph.can_score(graph.valid_triples)]
         if len(valid) == 0:
             return 0
@@ -95,12 +97,11 @@ class Schedule:
                 torch.cuda.synchronize(graph.device)
             return (now() - before) / len(head)
 
-        model.to(graph.device).eval()
-        time_of_a_query(1)  # The first call builds tables.
-        for facts in _PROBES:
-            if (each := time_of_a_query(facts)) * 2 * facts > _FOR_A_PROBE * self.seconds:
-                break
-        model.train(was_training)
+        with evaluating(model.to(graph.device)):
+            time_of_a_query(1)  # The first call builds tables.
+            for facts in _PROBES:
+                if (each := time_of_a_query(facts)) * 2 * facts > _FOR_A_PROBE * self.seconds:
+                    break
         return each
 
 

@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Callable
-from time import monotonic
 
 import torch
 from torch import Tensor
@@ -15,6 +14,7 @@ from kgreason.data.split import VALIDATION_FACTS, validation_sample
 from kgreason.errors import InputError
 from kgreason.evaluation import Evaluator
 from kgreason.models import LinkPredictor
+from kgreason.ops.clock import working_time
 from kgreason.training.budget import Budget, now
 from kgreason.training.journal import Journal
 from kgreason.training.progress import clock, progress_bar
@@ -99,7 +99,7 @@ class _Run:
         self.queries = hide_mirrors(queries, graph)
         self.epoch_size = min(options.epoch_size or len(queries.head), len(queries.head))
         self.steps = math.ceil(self.epoch_size / options.batch_size)
-        self.first_step, self.started, self.ready = state.steps, started, monotonic()
+        self.first_step, self.started, self.ready = state.steps, started, working_time()
         self.spent_before = state.budget.spent if state.budget else 0.0
 
         self.valid = validation_sample(graph.valid_triples)
@@ -160,7 +160,7 @@ class _Run:
             return f"{clock(max(budget.seconds - budget.spent, 0))} left"
         if self.state.steps == self.first_step:
             return ""
-        pace = (monotonic() - self.ready) / (self.state.steps - self.first_step)
+        pace = (working_time() - self.ready) / (self.state.steps - self.first_step)
         bounds = (fewest, most) if self.evaluator and fewest < most else (most,)
         return (
             " to ".join(clock((epochs * self.steps - step) * pace) for epochs in bounds) + " left"
