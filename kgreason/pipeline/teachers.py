@@ -77,7 +77,7 @@ def open_teacher(source: TeacherSource | None) -> TeacherChoice:
         parts, _ = folder.read(source)
         with serial.naming(source):
             if json.loads(parts["model.json"])["model"]["name"] not in networks:
-                graph = serial.restore_graph("graph", parts)
+                graph = serial.restore_graph(parts)
                 source = Reasoner(graph, serial.restore_teacher(parts, graph))
         source = source if isinstance(source, Reasoner) else load(source)
     if isinstance(source, Teacher):

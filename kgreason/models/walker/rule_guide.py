@@ -22,7 +22,7 @@ _RULES_PER_RELATION = 50
 
 def guiding_rules(graph: KnowledgeGraph, steps: int, **mining: Any) -> list[Rule]:
     """The best short chains of each relation; `mining` is any of `MiningOptions`."""
-    own = {"max_length": min(steps, 3), "rules_per_relation": _RULES_PER_RELATION}
+    own: dict[str, Any] = {"max_length": min(steps, 3), "rules_per_relation": _RULES_PER_RELATION}
     return mine_rules(graph, **own | mining)
 
 
