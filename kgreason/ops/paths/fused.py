@@ -13,7 +13,7 @@ from torch import Tensor
 from kgreason.ops.paths.backward import cross_entropy, propagate_back
 from kgreason.ops.paths.forward import clear, loop, spread
 from kgreason.ops.paths.layout import Batch, Edges, Goals, Scratch, Weights
-from kgreason.ops.simd import BLOCK, Rows, rows
+from kgreason.ops.simd import Rows, rows
 from kgreason.ops.threads import in_threads
 
 # A batch is always cut alike, so that its gradient is the same on any number of threads.
@@ -76,13 +76,14 @@ class FusedPaths:
         arrays = {name: _as_array(name, table) for name, table in own.items()}
 
         def run(task: int) -> float:
-            sums[task].fill(0)
+            for table in views[task].values():
+                table.view(np.float32).fill(0)
             fixed = self.edges, tables, unmix, Weights(**arrays, **views[task])
             with self.scratch(weights) as scratch:
                 return _learn(*fixed, scratch, batch, goals, parts[task].start, parts[task].stop)
 
         loss = sum(in_threads(run, range(len(parts))))
-        shared = _shaped(torch.from_numpy(sums[: len(parts)]).sum(dim=0), weights)
+        shared = {name: x[: len(parts)].sum(dim=0) for name, x in sums.items()}
         return _KnownGradient.apply(loss, Weights(**own, **shared), *weights)
 
     def batch(self, queries: tuple[Tensor, ...]) -> Batch:
@@ -98,14 +99,13 @@ class FusedPaths:
         yield own
         self._local.scratch = own
 
-    def _sums(self, weights: Weights[Tensor]) -> tuple[np.ndarray, list[dict[str, np.ndarray]]]:
-        """A row for each task's gradient, and its tables. It is kept: fresh pages are slow."""
+    def _sums(self, weights: Weights[Tensor]) -> tuple[dict[str, Tensor], list[dict[str, Rows]]]:
+        """Room for each task's gradient, also as arrays. It is kept: fresh pages are slow."""
         if not hasattr(self._local, "sums"):
-            size = sum(getattr(weights, name).numel() for name in _SHARED)
-            sums = weights.mix.new_empty(_TASKS, size + -size % BLOCK)  # Rows stay aligned.
-            tables = (_shaped(row, weights).items() for row in sums)
-            views = [{name: _as_array(name, table) for name, table in own} for own in tables]
-            self._local.sums = sums.numpy(), views
+            tables = {name: getattr(weights, name) for name in _SHARED}
+            sums = {name: x.new_empty(_TASKS, *x.shape) for name, x in tables.items()}
+            views = [{n: _as_array(n, x[task]) for n, x in sums.items()} for task in range(_TASKS)]
+            self._local.sums = sums, views
         return self._local.sums
 
 
@@ -134,13 +134,6 @@ def as_arrays(weights: Weights[Tensor]) -> Weights[np.ndarray]:
 def _as_array(name: str, table: Tensor) -> np.ndarray:
     table = table.detach().contiguous()
     return table.numpy() if name in _NUMBERS else rows(table)
-
-
-def _shaped(flat: Tensor, weights: Weights[Tensor]) -> dict[str, Tensor]:
-    """The first numbers of `flat` `[n]` in the shapes of the shared `weights`, with no copy."""
-    tables = [getattr(weights, name) for name in _SHARED]
-    parts = flat.tensor_split(list(itertools.accumulate(table.numel() for table in tables)))
-    return {name: x.view_as(like) for name, x, like in zip(_SHARED, parts, tables, strict=False)}
 
 
 @loop

@@ -88,10 +88,13 @@ def every_proof(model, queries):
     return asked, scores[row, entity].tolist(), model.explain(*asked, top=10**6)
 
 
-@pytest.mark.parametrize("seed", range(3))
+# The larger two have more facts to an entity than a block holds, and more relations than role bits.
+@pytest.mark.parametrize(("relations", "facts"), [(3, 45), (2, 150), (40, 150)])
 @pytest.mark.parametrize("limits", [{"frontier": None}, {"frontier": 3}, {"fanout": 2}])
-def test_the_compiled_loops_equal_the_tensor_form(seed, limits):
-    models = [random_model(seed, layer, draws=10**6, **limits) for layer in (PathConv, TensorForm)]
+def test_the_compiled_loops_equal_the_tensor_form(relations, facts, limits):
+    graph = random_graph(relations, relations=relations, facts=facts)
+    layers = PathConv, TensorForm
+    models = [random_model(relations, layer, graph, draws=10**6, **limits) for layer in layers]
     assert [model.layer.is_stock for model in models] == [True, False]
     queries, results = queries_of(models[0]), []
     for model in models:
