@@ -1,6 +1,7 @@
 """Finds the proofs of a path network's answers."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor
@@ -14,6 +15,7 @@ from kgreason.models.paths.search import Search, Trace
 from kgreason.models.paths.striking import Chain, reached_by, struck_points, without_struck
 from kgreason.ops.paths.shortlist import Shortlist
 from kgreason.ops.ranks import position_of, require_numbers
+from kgreason.ops.threads import threads_for_loops
 
 _BEAM, _WIDE_BEAM = 32, 256
 
@@ -60,9 +62,10 @@ class Prover:
         entity, score = (torch.from_numpy(table).view(-1) for table in best[:2])
         row = torch.arange(len(entity), device="cpu") // top
         asked = queries.select(row)._replace(tail=entity)
-        found = self._proofs(
-            asked, self.search.best_traces(self.network, queries, best, beam), proofs
-        )
+        traces = self.search.best_traces(self.network, queries, best, beam)
+        # It changes a setting of the whole process, which one query is not worth.
+        with threads_for_loops() if len(queries.head) > 1 else nullcontext():
+            found = self._proofs(asked, traces, proofs)
         cells = (entity >= 0).nonzero()[:, 0]
         own = [found[cell] for cell in cells.tolist()]
         return Proved(row[cells], entity[cells], require_numbers(score[cells]), own)

@@ -18,12 +18,12 @@ def rules_in_use(model: LinkPredictor, relation: int | None) -> list[tuple[Rule,
 
     Each has its `points`: their mean over all the sampled queries of its relation.
     """
-    graph, triples = model.graph, model.graph.triples
+    graph = model.graph
     size = min(max(_FACTS // graph.num_relations, _FEWEST_OF_A_RELATION), _MOST_OF_A_RELATION)
-    facts = best_in_groups(seeded_hash(0, *triples.unbind(1)), graph.edge_type, size)
+    facts = best_in_groups(seeded_hash(0, *graph.triples.unbind(1)), graph.edge_type, size)
     if relation is not None:
         facts = facts[graph.edge_type[facts] == relation]
-    asked = Queries.from_triples(triples[facts], graph.num_relations)._replace(hide=facts.repeat(2))
+    asked = Queries.from_facts(graph, facts)
     queries = (2 * graph.edge_type[facts].bincount()).tolist()
     points: dict[Rule, float] = defaultdict(float)
     for rel, proofs in zip(

@@ -83,7 +83,7 @@ class _Beam(NamedTuple):
 
     Attributes:
         earlier, arrival: by node, its entity's node in an earlier hop, and its last message or −1.
-        before, source: by message, the one before it to the same node or −1, and its sender.
+        before: by message, the one before it to the same node, or −1.
         steps: a tree of the paths so far, with the answer as its root. Each step knows the last
             walk that ends in it, whose `twin` is the one before.
         walks, adjoint: by walk.
@@ -94,7 +94,6 @@ class _Beam(NamedTuple):
     earlier: np.ndarray
     arrival: np.ndarray
     before: np.ndarray
-    source: np.ndarray
     steps: np.ndarray
     walks: np.ndarray
     adjoint: Rows
@@ -105,7 +104,7 @@ class _Beam(NamedTuple):
 
     @classmethod
     def reserve(cls, scratch: Scratch, channels: int, width: int) -> Self:
-        sizes = 2 * [len(scratch.entity)] + 2 * [len(scratch.rel)]
+        sizes = len(scratch.entity), len(scratch.entity), len(scratch.rel)
 
         def walks(size: int) -> tuple[np.ndarray, Rows]:
             vectors = torch.empty(size, channels, dtype=torch.float, device="cpu")
@@ -186,7 +185,7 @@ def _trace(
             walks = 0
             for key in b.keys[:moves]:
                 move = b.moves[_SLOT - (key & _SLOT)]
-                sender, rel = b.source[move.message], np.int64(s.rel[move.message])
+                sender, rel = s.source[move.message], np.int64(s.rel[move.message])
                 node = np.int64(s.sender[sender])
                 adjoint = load(b.pulled, move.rank) * load(s.weight, hop * kinds + rel)
                 adjoint = adjoint * s.gate[sender]
@@ -212,10 +211,8 @@ def _link(s: Scratch, b: _Beam) -> None:
     for node in range(s.first_node[0], s.first_node[hops]):
         b.earlier[node], b.arrival[node] = s.node_of[s.entity[node]], -1
         s.node_of[s.entity[node]] = node
-    for sender in range(s.first_sender[hops]):
-        for message in range(s.first_message[sender], s.first_message[sender + 1]):
-            b.before[message], b.source[message] = b.arrival[s.receiver[message]], sender
-            b.arrival[s.receiver[message]] = message
+    for message in range(s.first_message[s.first_sender[hops]]):
+        b.before[message], b.arrival[s.receiver[message]] = b.arrival[s.receiver[message]], message
 
 
 @inner
@@ -225,7 +222,7 @@ def _best_moves(first: int, s: Scratch, b: _Beam, walks: int) -> int:
     for rank in range(walks):
         pulled, message = load(b.pulled, rank), np.int64(b.arrival[b.kept[rank].node])
         while message >= 0:
-            sender, weight = b.source[message], load(s.weight, first + s.rel[message])
+            sender, weight = s.source[message], load(s.weight, first + s.rel[message])
             points = abs(total(pulled * weight * load(s.state, sender)) * s.gate[sender])
             if points > least:
                 # A key that has lost hands its slot on.
@@ -288,8 +285,5 @@ def _spell(steps: np.ndarray, step: int, entity: np.ndarray, rel: np.ndarray) ->
     for place in range(len(entity) - 1, -1, -1):
         entity[place] = rel[place] = -1
         if place < length:
-            entity[place], rel[place], step = (
-                steps[step].entity,
-                steps[step].rel,
-                steps[step].parent,
-            )
+            entity[place], rel[place] = steps[step].entity, steps[step].rel
+            step = steps[step].parent

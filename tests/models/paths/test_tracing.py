@@ -87,7 +87,7 @@ def test_one_pass_gives_the_answers_and_proofs_of_two(kind, top, proofs, monkeyp
     found = model.best_proved(head, rel, skip, top, proofs)
     assert len(row) > 60
     assert (found.row.tolist(), found.entity.tolist()) == (row.tolist(), entity.tolist())
-    assert found.score.tolist() == pytest.approx(score.tolist(), abs=1e-5)
+    assert found.score.tolist() == score.tolist()
     assert found.proofs == model.explain(head[row], rel[row], entity, top=proofs)
 
 
