@@ -14,6 +14,7 @@ from kgreason.logic import Atom, Proof
 from kgreason.models import LinkPredictor
 from kgreason.pipeline.reasons import Reason, find_reasons
 from kgreason.pipeline.results import Result, Results
+from kgreason.pipeline.vocabulary import Vocabulary
 from kgreason.utils.precision import scoring
 
 # For each of some answers.
@@ -89,13 +90,17 @@ class Detail(NamedTuple):
 
 @dataclass(frozen=True)
 class Answerer:
-    """A `model` on the `evidence`, with that evidence's `index`."""
+    """A `model` on the `evidence`, with that evidence's `index` and `names`."""
 
     model: LinkPredictor
     evidence: KnowledgeGraph
     index: FactIndex
     judge: Judge
-    labels: Mapping[str, str]
+    names: Vocabulary
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        return self.names.labels
 
     @scoring()
     def __call__(
@@ -145,7 +150,9 @@ class Answerer:
         if not detail.reasons:
             return proofs, [[] for _ in proofs]
         columns = score.tolist(), (queries.rel >= self.index.num_relations).tolist()
-        return proofs, find_reasons(self.model, self.index, self.judge, proofs, *columns)
+        return proofs, find_reasons(
+            self.model, self.index, self.judge, self.names, proofs, *columns
+        )
 
     def _proved(self, queries: Queries, top: int, proofs: int) -> tuple[Candidates, _Proofs | None]:
         """The `best_candidates`, and their proofs if the model finds them on the way."""
@@ -202,15 +209,16 @@ class Answerer:
     ) -> list[Answer]:
         """The `tail` of each of `asked`, which has the `score` `[n]`, by name."""
         triples = self.index.as_stored(*asked[:3])
-        facts, names = self.evidence.named(triples), self.evidence.entity_names
+        facts, labels = self.evidence.named(triples), self.labels
         proofs, reasons = explained or self.explain(asked, score, Detail(0))
         if known and detail.proofs:
             proofs = [[Proof(Atom(*fact), "fact", 1.0)] for fact in facts]
         chances = self.probabilities(triples) if detail.probabilities else [None] * len(facts)
+        ends = 2 * (asked.rel < self.index.num_relations)
         return [
-            Answer(names[entity], points, chance, own, fallback, self.labels, known, fact, why)
-            for entity, points, chance, own, fact, why in zip(
-                asked.tail.tolist(), score.tolist(), chances, proofs, facts, reasons, strict=True
+            Answer(fact[end], points, chance, own, fallback, labels, known, fact, why)
+            for end, points, chance, own, fact, why in zip(
+                ends.tolist(), score.tolist(), chances, proofs, facts, reasons, strict=True
             )
         ]
 

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -27,7 +26,6 @@ from kgreason.evaluation import (
     PathScorer,
 )
 from kgreason.io import NamedQuery, ReadOptions, read_triples
-from kgreason.io.atomic import FORCE_HINT
 from kgreason.io.text import StrPath
 from kgreason.logic import Atom, Proof, Rule
 from kgreason.models import LinkPredictor, Teacher
@@ -37,9 +35,10 @@ from kgreason.pipeline import findings, folder, serial
 from kgreason.pipeline.answers import Answer, Answerer, Detail
 from kgreason.pipeline.curation import Curated
 from kgreason.pipeline.held_out import EvaluationSet
-from kgreason.pipeline.manifest import Manifest, has_manifest, read_manifest
+from kgreason.pipeline.manifest import read_manifest
 from kgreason.pipeline.other_graph import in_terms_of
 from kgreason.pipeline.results import Results
+from kgreason.pipeline.saving import AbsentTeacher, Folders
 from kgreason.pipeline.settings import open_device
 from kgreason.pipeline.sources import GraphSource, open_graph
 from kgreason.pipeline.statements import Statements, open_rows
@@ -81,12 +80,8 @@ class Reasoner(Curated):
         self.history, self.teacher_history = list(history), list(teacher_history)
         self.trained_on, self._calibration = self.graph, calibration
         self._needs_calibration = False
-        # The folder that this was loaded from, and each folder as this reasoner last saw it.
-        self._home: str | None = None
-        self._seen: dict[str, Manifest] = {}
-        # The name of a teacher that could not be loaded, and the parts that still hold it.
-        self._absent_teacher: str | None = None
-        self._model_parts: dict[str, bytes] = {}
+        self._folders = Folders()
+        self._absent_teacher: AbsentTeacher | None = None
 
     @property
     def teacher(self) -> Teacher | None:
@@ -145,7 +140,7 @@ class Reasoner(Curated):
         _check_counts(top, proofs)
         guesser = self._answerer.model.guesser if fallback else None
         if fallback and guesser is None and self.model.gives_proofs:
-            cause = self._absent_teacher and f"pass {self._absent_teacher} to kgreason.load"
+            cause = self._absent_teacher and f"pass {self._absent_teacher.name} to kgreason.load"
             raise InputError(f"there is no teacher to fall back on: {cause or 'none was trained'}")
         detail = Detail(proofs, reasons, probabilities=probabilities)
         dense = fallback or not self.model.gives_proofs
@@ -305,7 +300,7 @@ class Reasoner(Curated):
         record = self.history, self.teacher_history, self.calibration
         facts = StoredFacts(graph, corrections=self._facts.corrections)
         moved = Reasoner(facts, self.model.with_evidence(graph), *record)
-        moved.trained_on = self.trained_on
+        moved.trained_on, moved._absent_teacher = self.trained_on, self._absent_teacher
         return moved
 
     def save(self, path: StrPath, *, force: bool = False) -> None:
@@ -323,23 +318,9 @@ class Reasoner(Curated):
             "calibration": self.calibration and self.calibration.model_dump(),
         }
         parts = {"history.json": serial.as_json(training)}
-        parts |= self._model_parts or serial.dump_model(self._whole_model)
-        place = os.path.realpath(path)
-        with folder.locked(path):
-            is_known = not force and place in self._seen and has_manifest(path)
-            facts, there = self._facts, read_manifest(path) if is_known else None
-            if there is None or there != self._seen[place]:
-                facts = facts.replacing(path, force=force)
-                if there and place == self._home:
-                    raise InputError(
-                        f"{path} has changed since this reasoner was loaded; load it again "
-                        f"and repeat the change, {FORCE_HINT}"
-                    )
-            # The graph as it was trained on never changes, so it is written only once.
-            is_same = there is not None and there == self._seen[place]
-            kept = folder.intact(path, self._seen[place], serial.GRAPH_PARTS) if is_same else {}
-            manifest = folder.write(path, parts | facts.dump(graph=not kept), kept)
-        self._facts, self._seen = facts, self._seen | {place: manifest}
+        absent = self._absent_teacher
+        parts |= absent.parts if absent else serial.dump_model(self._whole_model)
+        self._folders, self._facts = self._folders.save(path, parts, self._facts, force)
 
     @cached_property
     def _answerer(self) -> Answerer:
@@ -348,7 +329,7 @@ class Reasoner(Curated):
             model = model.with_evidence(self.evidence).eval()
         judge = Judge(model, self.evidence, self.calibration, self._facts.corrections)
         index = FactIndex.from_graph(self.evidence)
-        return Answerer(model, self.evidence, index, judge, self.labels)
+        return Answerer(model, self.evidence, index, judge, self._vocabulary)
 
     def _relation_id(self, relation: str | None) -> int | None:
         return None if relation is None else self._vocabulary.relation_id(relation)
@@ -414,14 +395,11 @@ def load(
             [Epoch(*epoch) for epoch in training["teacher_history"]],
             training.get("calibration") and Calibration.checked(training["calibration"]),
         )
-    reasoner._home, reasoner._needs_calibration = (
-        os.path.realpath(path),
-        "calibration" not in training,
-    )
-    reasoner._seen[reasoner._home] = manifest
+    reasoner._folders = Folders.loaded(path, manifest)
+    reasoner._needs_calibration = "calibration" not in training  # Format 1 has none.
     if absent:
-        reasoner._absent_teacher = absent
-        reasoner._model_parts = {name: parts[name] for name in serial.MODEL_PARTS}
+        whole = {name: parts[name] for name in serial.MODEL_PARTS}
+        reasoner._absent_teacher = AbsentTeacher(absent, whole)
     return reasoner
 
 

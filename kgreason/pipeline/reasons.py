@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from kgreason.data import FactIndex, KnowledgeGraph, RuleBank
+from kgreason.data import FactIndex, RuleBank
 from kgreason.discovery.judge import Judge
 from kgreason.display import fact_text, percent
 from kgreason.io.rules.syntax import record
 from kgreason.logic import Atom, Proof, Rule, Variable, chain_between
 from kgreason.mining.measures import count
 from kgreason.models import LinkPredictor
+from kgreason.pipeline.vocabulary import Vocabulary
 
 # The most steps for counting a rule; past it, its cases are sampled.
 _BUDGET = 200_000
@@ -106,6 +107,7 @@ def find_reasons(
     model: LinkPredictor,
     index: FactIndex,
     judge: Judge,
+    names: Vocabulary,
     proofs: Sequence[list[Proof]],
     scores: Sequence[float],
     from_tail: Sequence[bool],
@@ -113,14 +115,14 @@ def find_reasons(
     """A reason for each of the `proofs` of each answer, which has one of `scores`.
 
     Args:
-        index: of the evidence of `model`.
+        index, names: of the evidence of `model`.
         from_tail: for each answer, whether its query asked for the head.
     """
     proofs = [[proof for proof in own if proof.children] for own in proofs]
     steps = (step for own in proofs for proof in own for step in proof.walk() if step.children)
     records = _records(model, index, list(dict.fromkeys(map(_pattern, steps))))
     ends = {own[0]: end for own, end in zip(proofs, from_tail, strict=True) if own}
-    tests = _counterfactuals(model.graph, judge, {x: ends[x] for x in ends if x.score > 0})
+    tests = _counterfactuals(names, judge, {x: ends[x] for x in ends if x.score > 0})
 
     def reason(proof: Proof, score: float) -> Reason:
         alone, context = model.score_of_proofs([proof.score]), proof.context
@@ -176,7 +178,7 @@ def _records(model: LinkPredictor, index: FactIndex, rules: list[Rule]) -> dict[
 
 
 def _counterfactuals(
-    graph: KnowledgeGraph, judge: Judge, proofs: dict[Proof, bool]
+    names: Vocabulary, judge: Judge, proofs: dict[Proof, bool]
 ) -> dict[Proof, Counterfactual]:
     """Judges the conclusion of each of `proofs` again, with each of its facts hidden in turn.
 
@@ -191,10 +193,8 @@ def _counterfactuals(
     if not trials:
         return {}
     atoms = [atom for proof, fact in trials for atom in (proof.atom, fact)]
-    names, relations = {name for atom in atoms for name in atom.terms}, graph.relation_ids()
-    entities = {name: i for i, name in enumerate(graph.entity_names) if name in names}
-    ids = [(entities[str(h)], relations[r], entities[str(t)]) for h, r, t in atoms]
-    claims, facts = graph.edge_index.new_tensor(ids).view(-1, 2, 3).unbind(1)
+    ids = [names.encode((str(head), relation, str(tail))) for head, relation, tail in atoms]
+    claims, facts = names.graph.edge_index.new_tensor(ids)[:, :3].unflatten(0, (-1, 2)).unbind(1)
     assessed = judge.assessor(claims, judge.assessor.known.lookup(*facts.unbind(1)))
     chances = (
         judge.probability(claims, assessed).tolist() if judge.calibration else [0.0] * len(trials)
