@@ -70,7 +70,7 @@ def test_the_curves_resume_and_leave_a_reasoner_for_the_proofs(monkeypatch, tmp_
     assert (len(jobs), tables.count("kgreason")) == (1, 2)
     assert (tmp_path / "curves.svg").exists()
 
-    monkeypatch.setattr(proving, "QUERIES", 8)
+    monkeypatch.setattr(proving.Ours, "QUERIES", 8)
     monkeypatch.setattr(proving, "load_benchmark", open_graph)
     entrant = proving.Ours("demo", tmp_path, 1)
     entrant.turn()

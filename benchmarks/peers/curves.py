@@ -10,18 +10,19 @@ from argparse import Namespace
 
 from matplotlib.figure import Figure
 
-import kgreason
 from benchmarks import accuracy
 from benchmarks.peers import anyburl
 from benchmarks.peers.contest import common_arguments, new_process, prepare
+from benchmarks.peers.training import load_loops
 from kgreason.cli.text import table
+from kgreason.pipeline import open_graph
 
 COLUMNS = dict.fromkeys(["mrr", "hits@1", "hits@10", "proved"], ".4f")
 COLUMNS |= {"seconds": ".1f", "gib": ".1f", "rules": ","}
 
 
 def fit(benchmark, folder, budget, device):
-    kgreason.fit("demo", time=1, device=device, progress=False)  # Loads the compiled loops.
+    load_loops(open_graph(benchmark), budget, device)
     unset = dict.fromkeys(["model", "teacher", "options", "faithfulness"])
     args = Namespace(
         time=budget, device=device, split="test", out=folder / f"fit-{budget}", **unset

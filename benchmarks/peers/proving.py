@@ -12,11 +12,13 @@ from benchmarks.peers import anyburl
 from benchmarks.peers.contest import Entrant
 from kgreason.datasets import load_benchmark
 
-QUERIES, TOP = 1000, 10
+TOP = 10
 
 
 class _Prover(Entrant):
     """`run` asks the `queries`, and `proved` gives the answers of each that have a proof."""
+
+    QUERIES = 1000
 
     def __init__(self, graph, named):
         right = {}
@@ -27,7 +29,7 @@ class _Prover(Entrant):
         self.right, self.left = right, (listed[i] for i in torch.randperm(len(listed)).tolist())
 
     def turn(self):
-        self.queries = list(itertools.islice(self.left, QUERIES))
+        self.queries = list(itertools.islice(self.left, self.QUERIES))
         if not self.queries:
             raise ValueError("the test queries are used up; ask for fewer repeats")
         self.share = len(self.queries)
@@ -40,10 +42,8 @@ class _Prover(Entrant):
         return f"{size:.1f} answers, a right one for {hits / self.share:.0%}"
 
 
-class Probable(_Prover):
-    """The usual call, which also asks each answer from its other end for a probability."""
-
-    name = "kgreason, with probabilities"
+class Ours(_Prover):
+    probabilities = False
 
     def __init__(self, benchmark, out, seconds, device="cpu"):
         graph = load_benchmark(benchmark)
@@ -53,19 +53,18 @@ class Probable(_Prover):
         )
 
     def run(self):
-        self.answers = list(self.reasoner.ask_all(self.queries, top=TOP))
+        found = self.reasoner.ask_all(self.queries, top=TOP, probabilities=self.probabilities)
+        self.answers = list(found)
 
     def proved(self):
         entities = ([answer.entity for answer in own if answer.proofs] for own in self.answers)
         return dict(zip(self.queries, entities, strict=True))
 
 
-class Ours(Probable):
-    name = "kgreason"
+class Probable(Ours):
+    """The usual call, which also asks each answer from its other end for a probability."""
 
-    def __init__(self, *arguments, **settings):
-        super().__init__(*arguments, **settings)
-        self.reasoner = kgreason.Reasoner(self.reasoner.graph, self.reasoner.model)
+    name, probabilities, QUERIES = "kgreason, with probabilities", True, 200
 
 
 class PyClause(_Prover):

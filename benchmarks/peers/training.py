@@ -13,6 +13,12 @@ from kgreason.models.paths import PathModel
 from kgreason.ops.threads import threads_for_loops
 
 
+def load_loops(graph, seconds=None, device="cpu"):
+    """Keeps compiling off the clock of a fit of `graph`. Each width has loops of its own."""
+    options = {"channels": PathModel.defaults(graph, seconds)["channels"]}
+    kgreason.fit("demo", time=1, options=options, device=device, progress=False)
+
+
 class _Serial:
     name = "one thread"
 
@@ -116,7 +122,7 @@ class Fit(Entrant):
 
     def __init__(self, benchmark):
         self.graph = load_benchmark(benchmark)
-        kgreason.fit("demo", time=1, progress=False)  # Loads the compiled loops.
+        load_loops(self.graph)
 
     def run(self):
         self.reasoner = kgreason.fit(self.graph, progress=False)
