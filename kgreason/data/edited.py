@@ -1,6 +1,7 @@
 """A graph with facts put in or taken out, in which every entity and relation keeps its id."""
 
 import logging
+from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -31,9 +32,10 @@ class _Lookup:
     def __init__(self, graph: KnowledgeGraph) -> None:
         self.graph = graph
 
-    @cached_property
-    def entities(self) -> dict[str, int]:
-        return dict(zip(chain(self.graph.entity_names, self.graph.unseen_entities), count()))
+    def entity(self, name: str) -> int | None:
+        names, order = self._by_name
+        place = bisect_left(order, name, key=names.__getitem__)
+        return order[place] if place < len(order) and names[order[place]] == name else None
 
     @cached_property
     def relations(self) -> dict[str, int]:
@@ -44,11 +46,10 @@ class _Lookup:
         return set(map(str.casefold, chain(self.graph.entity_names, self.graph.labels.values())))
 
     def places(self, facts: Iterable[NamedTriple]) -> dict[NamedTriple, Place]:
-        ids = {
-            (h, r, t): (self.entities[h], self.relations[r], self.entities[t])
-            for h, r, t in facts
-            if h in self.entities and r in self.relations and t in self.entities
-        }
+        coded = (
+            (x, (self.entity(x[0]), self.relations.get(x[1]), self.entity(x[2]))) for x in facts
+        )
+        ids = {fact: own for fact, own in coded if None not in own}
         found: dict[NamedTriple, Place] = {}
         asked = np.array(list(ids.values())).reshape(-1, 3)
         heads = np.unique(asked[:, 0])
@@ -60,6 +61,12 @@ class _Lookup:
             is_there = is_among(torch.from_numpy(asked), torch.from_numpy(near))
             found |= dict.fromkeys(compress(ids, is_there.tolist()), place)
         return found
+
+    @cached_property
+    def _by_name(self) -> tuple[list[str], list[int]]:
+        """Most graphs have their names in order, and then this is far cheaper than a dictionary."""
+        names = self.graph.entity_names + self.graph.unseen_entities
+        return names, sorted(range(len(names)), key=names.__getitem__)
 
     @cached_property
     def _by_head(self) -> list[tuple[Place, list[np.ndarray], np.ndarray]]:
@@ -161,7 +168,7 @@ class EditedGraph:
         """Whether an "entity" or a "relation" has this `name`."""
         if kind == "relation":
             return name in self._base.relations
-        return name in self._base.entities or name in self.entities
+        return name in self.entities or self._base.entity(name) is not None
 
     def resembles(self, text: str) -> bool:
         """False if no entity and no label is spelled as `text`, in whichever letter case."""
@@ -174,7 +181,7 @@ class EditedGraph:
         graph = self._base.graph
         if name in self.types or "entity_type" not in graph or not self._is_in_base(name):
             return self.types.get(name)
-        kind = int(graph.entity_type[self._base.entities[name]])
+        kind = int(graph.entity_type[self._base.entity(name)])
         return graph.type_names[kind] if kind >= 0 else None
 
     def places(self, facts: Collection[NamedTriple]) -> dict[NamedTriple, Place]:
@@ -226,8 +233,8 @@ class EditedGraph:
 
     def _is_in_base(self, entity: str) -> bool:
         """Whether the evidence had `entity` before any edit."""
-        size = self._base.graph.num_entities
-        return self._base.entities.get(entity, size) < size
+        found = self._base.entity(entity)
+        return found is not None and found < self._base.graph.num_entities
 
     @cached_property
     def _folded(self) -> set[str]:

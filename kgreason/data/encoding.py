@@ -1,6 +1,6 @@
 """From the names in triples to their ids."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress, count, filterfalse
 from typing import Self
@@ -38,6 +38,22 @@ class CodedTriples:
         table = torch.from_numpy(np.array(ids, dtype=np.int64)).view(-1, 3)
         return cls(list(entities), list(relations), table)
 
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        entities: dict[str, int] = {}
+        relations: dict[str, int] = {}
+        tables = []
+        for part in parts:
+            entity, relation = (
+                np.array([ids.setdefault(name, len(ids)) for name in names], np.int64)
+                for ids, names in ((entities, part.entities), (relations, part.relations))
+            )
+            heads, kinds, tails = part.ids.numpy().T
+            tables.append(np.stack([entity[heads], relation[kinds], entity[tails]], axis=1))
+        return cls(list(entities), list(relations), torch.from_numpy(np.concatenate(tables)))
+
     def select(self, kept: np.ndarray) -> "CodedTriples":
         """The triples for which `kept` `[n]` holds."""
         if kept.all():
@@ -62,8 +78,9 @@ class CodedTriples:
         return len(self.ids)
 
     def __iter__(self) -> Iterator[NamedTriple]:
-        for head, relation, tail in zip(*self.ids.T.tolist(), strict=True):
-            yield self.entities[head], self.relations[relation], self.entities[tail]
+        for part in self.ids.split(2**16):
+            for head, relation, tail in zip(*part.T.tolist(), strict=True):
+                yield self.entities[head], self.relations[relation], self.entities[tail]
 
 
 def encode_facts(

@@ -1,5 +1,6 @@
 """A benchmark as a PyG dataset."""
 
+import io
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,9 +12,9 @@ from kgreason.datasets.download import cache_folder, fetch, read_members
 from kgreason.datasets.path_scores import PathScores
 from kgreason.errors import InputError, unknown_name
 from kgreason.io.columns import Shape
-from kgreason.io.facts import find_facts
 from kgreason.io.files import parse_table
 from kgreason.io.options import ReadOptions
+from kgreason.io.parts import gather_facts
 from kgreason.io.rules import parse_rules
 from kgreason.io.text import StrPath, clean_name, decode, filled_lines, read_text
 from kgreason.logic import Rule
@@ -108,8 +109,8 @@ class Benchmark(InMemoryDataset):
 
     def _read_graph(self) -> KnowledgeGraph:
         files = self._read("train.txt", "valid.txt", "test.txt")
-        tables = (parse_table(*file, Shape(), ReadOptions()) for file in files)
-        train, valid, test = (set(find_facts(table, Shape()).true) for table in tables)
+        tables = (parse_table(io.BytesIO(x), name, Shape(), ReadOptions()) for x, name in files)
+        train, valid, test = (set(gather_facts(table, Shape()).true) for table in tables)
         types: dict[str, str] = {}
         if self.spec.types_file is not None:
             entities = {name for head, _, tail in train for name in (head, tail)}

@@ -6,8 +6,9 @@ import csv
 import io
 import logging
 import re
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,6 @@ logger = logging.getLogger(__name__)
 NAMES = {"\t": "tab", " ": "space", ",": "comma", ";": "semicolon", "|": "pipe"}
 _COMMENT = re.compile(r"(?:\s*+# [^\t,;\n]*+\n)+")
 _EXCEL_HINT = re.compile(r"sep=([,;|\t])\1*\n")
-_BLOCK = 2**22  # Small enough to stay in a CPU's cache.
 _NARROW = 8
 
 
@@ -48,7 +48,7 @@ class _Dialect(NamedTuple):
             return data, None
         mark = re.escape(self.delimiter).encode()
         opening = b'(?:"(?<![^%b\n]")| (?<![^%b\n] ) *+")' % (mark, mark)
-        cell = re.compile(opening + b'[^"]*+(?:""[^"]*+)*+"(?= *(?![^%b\r\n]))' % mark)
+        cell = re.compile(opening + b'[^"]*+(?:""[^"]*+)*+"(?= *(?![^%b\n]))' % mark)
         data = cell.sub((lambda x: b"q" + b"\0" * x[0].count(b"\n")) if count_lines else b"q", data)
         return data, stray.start() if (stray := re.search(opening, data)) else None
 
@@ -58,8 +58,9 @@ _TAB, _SPACE = _Dialect("\t", quoted=False), _Dialect(" ")
 _PUNCTUATED = (_Dialect(";"), _Dialect(","), _Dialect("|"))
 
 
-def read_delimited(content: Decoded, source: str, shape: Shape, delimiter: str | None) -> Table:
-    check_lines(text := content.opening, source)
+def read_delimited(content: Decoded, shape: Shape, delimiter: str | None) -> Iterator[Table]:
+    """The table in parts, one for each block of the text."""
+    check_lines(text := content.opening, source := content.source)
     delimiter = None if delimiter is None else _parse_delimiter(delimiter)
     skipped = 0
     if hint := _EXCEL_HINT.match(text):
@@ -77,110 +78,135 @@ def read_delimited(content: Decoded, source: str, shape: Shape, delimiter: str |
     if dialect == _TAB and re.fullmatch(r'"[^\t]*"(\t"[^\t]*")*', next(iter(lines.values()))):
         logger.warning("%s: tab-separated text has no quoting; names keep their quotes", source)
 
-    data = _plain_bytes(content, source)
     start = header or next((n for n, line in lines.items() if dialect.delimiter in line), 0)
     titles = [lines.get(number, "").encode() for number in range(1, max(skipped + 1, start))]
     # Comments go, and a title may have any quotes.
     top = [x.replace(b'"', b"") if dialect.outline(x)[1] is not None else x for x in titles]
-    if (top := [b"" if header and x[:1] == b"#" else x for x in top]) != titles or skipped:
-        data = b"\n".join([*top, data.split(b"\n", len(top))[-1]])
-    if has_dots := shape.width == 3 and _ends_in_dots(list(lines.values()), dialect):
-        data = re.sub(rb"(?m)\.(?=[ \t\r]*+$)", b"", data)
-    if shape.width == 2 and dialect == _SPACE and b'"' not in data:  # The value may have spaces.
-        data, dialect = re.sub(rb"(?m)^ *+(\S++) ", rb"\1\t", data), _TAB
+    top = [b"" if header and x[:1] == b"#" else x for x in top]
+    has_dots = shape.width == 3 and _ends_in_dots(list(lines.values()), dialect)
+    # The value of a name may have spaces.
+    if has_values := shape.width == 2 and dialect == _SPACE and '"' not in content.text:
+        dialect = _TAB
+
+    def blocks() -> Iterator[bytes]:
+        line = 1
+        for block in content.blocks():
+            check_lines(block, source, first_line=line)
+            data = block.encode()
+            if line == 1 and top:
+                data = b"\n".join([*top, *data.split(b"\n", len(top))[len(top) :]])
+            if has_dots:
+                data = re.sub(rb"(?m)\.(?=[ \t]*+$)", b"", data)
+            line += _count_lines(data)
+            yield re.sub(rb"(?m)^ *+(\S++) ", rb"\1\t", data) if has_values else data
 
     mark = dialect.delimiter
     form = f"{NAMES.get(mark, repr(mark))}-separated text, {content.encoding}"
-    cells, widths, spanning = _split(data, source, dialect, header)
-    # A program that quotes even its header leaves no stray quotes.
-    suspects = cells.iloc[[] if lines.get(header, "")[:1] == '"' else spanning]
-    faults = {
-        place: "has a quote that is not closed on its line"
-        for place, cell in (suspects.stack().items() if len(suspects) else ())
-        if "\n" in cell and mark in cell
-    }
-    if (blank := cells[0].eq("").to_numpy(bool, copy=True)).any():
-        blank[blank] = cells[blank].eq("").all(axis=1)
-        cells, widths = cells[~blank], widths[~blank]
-    return Table(
-        cells,
-        source,
-        form + ", with closing dots" * has_dots,
-        "line",
-        ("columns", "delimiter"),
-        delimiter=mark,
-        widths=widths,
-        faults=faults,
-        is_spreadsheet=mark in ",;",
-        has_brackets=has_dots,
-    )
-
-
-def _plain_bytes(content: Decoded, source: str) -> bytes:
-    """UTF-8 with no byte-order mark and no lone return. Most files are that already."""
-    codes = np.frombuffer(data := content.data, np.uint8)
-    blocks = (codes[start : start + 2**18 + 1] for start in range(0, len(data), 2**18))
-    has_lone_return = b"\r" in data and any(((x[:-1] == 13) > (x[1:] == 10)).any() for x in blocks)
-    is_plain = content.encoding == "UTF-8" and "\ufeff" not in content.raw and not has_lone_return
-    check_lines(content.raw if is_plain else content.text, source)
-    return data.removeprefix("\ufeff".encode()) if is_plain else content.text.encode()
+    for cells, widths, spanning in _split(blocks(), source, dialect, header):
+        # A program that quotes even its header leaves no stray quotes.
+        suspects = cells.iloc[[] if lines.get(header, "")[:1] == '"' else spanning]
+        faults = {
+            place: "has a quote that is not closed on its line"
+            for place, cell in (suspects.stack().items() if len(suspects) else ())
+            if "\n" in cell and mark in cell
+        }
+        if (blank := cells[0].eq("").to_numpy(bool, copy=True)).any():
+            blank[blank] = cells[blank].eq("").all(axis=1)
+            cells, widths = cells[~blank], widths[~blank]
+        yield Table(
+            cells,
+            source,
+            form + ", with closing dots" * has_dots,
+            "line",
+            ("columns", "delimiter"),
+            delimiter=mark,
+            widths=widths,
+            faults=faults,
+            is_spreadsheet=mark in ",;",
+            has_brackets=has_dots,
+        )
 
 
 def _split(
-    data: bytes, source: str, dialect: _Dialect, header: int
-) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-    """The cells, each row's number of cells, and the positions of the rows that span lines."""
+    blocks: Iterator[bytes], source: str, dialect: _Dialect, header: int
+) -> Iterator[tuple[pd.DataFrame, np.ndarray, np.ndarray]]:
+    """For each block: its cells, each row's number of cells, and which rows span lines."""
     if not (mark := dialect.delimiter).isascii():  # pandas takes one byte.
-        data = data.replace(mark.encode(), b"\x1f")
-        cells, *rest = _split(data, source, _Dialect("\x1f"), header)
-        return cells.replace("\x1f", mark, regex=True), rest[0], rest[1]
-    data += b"" if data.endswith(b"\n") else b"\n"
-    outline, stray = dialect.outline(data)
-    block, breaks = _BLOCK, np.zeros(1, int)
-    if stray is not None or (outline is not data and outline.count(b"\n") < data.count(b"\n")):
-        outline, stray = dialect.outline(data := data.replace(b"\r\n", b"\n"), count_lines=True)
-        block, breaks = len(data), np.array([x.count(b"\0") for x in outline.split(b"\n")[:-1]])
-    if stray is not None:
-        line = outline.count(b"\n", 0, stray) + outline.count(b"\0", 0, stray) + 1
-        raise error_at(source, line, "a quote is misplaced or not closed")
-
-    def numbers(rows: int) -> pd.Index:
-        return pd.RangeIndex(1, rows + 1) + (breaks.cumsum() - breaks if breaks.any() else 0)
-
-    # Most tables are narrow, and regular below their header, so their cells need no counting.
-    cells, width = None, outline.count(ord(mark), outline.rfind(b"\n", 0, -1) + 1) + 1
-    with suppress(pd.errors.ParserError):
-        cells = _parse(data, dialect, width, block) if width <= _NARROW else None
-    if cells is not None and not breaks.any() and cells[width - 1][header:].ne("").all():
-        widths = np.broadcast_to(width, len(cells))
-    else:
-        if dialect == _SPACE:
-            outline = re.sub(rb" (?:(?<![^\n] ) *+|(?=[ \r\n]))", b"", outline)
-        marks = outline.translate(None, bytes(set(range(256)) - {10, ord(mark)}))
-        widths = np.diff(np.flatnonzero(np.frombuffer(marks, np.uint8) == 10), prepend=-1)
-    if cells is None:
-        check_cells(widths, f"{source}, line {numbers(len(widths))[widths.argmax()]}")
-        cells = _parse(data, dialect, widths.max() + (dialect == _SPACE), block)
-    return cells.set_axis(numbers(len(widths))), widths, np.flatnonzero(breaks)
+        blocks = (data.replace(mark.encode(), b"\x1f") for data in blocks)
+        for cells, widths, spanning in _split(blocks, source, _Dialect("\x1f"), header):
+            yield cells.replace("\x1f", mark, regex=True), widths, spanning
+        return
+    for first, data, outline, breaks in _whole_rows(blocks, source, dialect):
+        numbers = pd.RangeIndex(first, first + _count_lines(outline))
+        numbers += breaks.cumsum() - breaks if breaks.any() else 0
+        # Most tables are narrow, and regular below their header, so their cells need no counting.
+        cells, width = None, outline.count(ord(mark), outline.rfind(b"\n", 0, -1) + 1) + 1
+        with suppress(pd.errors.ParserError):
+            cells = _parse(data, dialect, width) if width <= _NARROW else None
+        below = slice(max(header + 1 - first, 0), None)
+        if cells is not None and not breaks.any() and cells[width - 1][below].ne("").all():
+            widths = np.broadcast_to(width, len(cells))
+        else:
+            if dialect == _SPACE:
+                outline = re.sub(rb" (?:(?<![^\n] ) *+|(?=[ \n]))", b"", outline)
+            marks = outline.translate(None, bytes(set(range(256)) - {10, ord(mark)}))
+            widths = np.diff(np.flatnonzero(np.frombuffer(marks, np.uint8) == 10), prepend=-1)
+        if cells is None:
+            check_cells(widths, f"{source}, line {numbers[widths.argmax()]}")
+            cells = _parse(data, dialect, widths.max() + (dialect == _SPACE))
+        yield cells.set_axis(numbers), widths, np.flatnonzero(breaks)
 
 
-def _parse(data: bytes, dialect: _Dialect, width: int, block: int) -> pd.DataFrame:
+def _whole_rows(
+    blocks: Iterator[bytes], source: str, dialect: _Dialect
+) -> Iterator[tuple[int, bytes, bytes, np.ndarray]]:
+    """`blocks`, cut anew so that none ends in a quoted cell.
+
+    Each comes with the number of its first line, its outline, and the line breaks within each row.
+    """
+    first, rest = 1, b""
+    for block in chain(filter(None, blocks), [b""]):
+        data, waited = rest + block, bool(rest)
+        if not data:
+            return
+        data += b"" if data.endswith(b"\n") else b"\n"
+        (outline, stray), lines = dialect.outline(data), _count_lines(data)
+        rest, breaks = b"", np.zeros(1, int)
+        if stray is not None or (outline is not data and _count_lines(outline) < lines):
+            outline, stray = dialect.outline(data, count_lines=True)
+            rows, _, cut = outline[:stray].rpartition(b"\n")
+            if stray is not None:  # The next block may close this quote.
+                if b"\n" not in outline[:stray] and waited:
+                    line = first + cut.count(b"\0")
+                    raise error_at(source, line, "a quote is misplaced or not closed")
+                outline = outline[: stray - len(cut)]
+                lines = outline.count(b"\n") + outline.count(b"\0")
+                rest = data.split(b"\n", lines)[-1]
+                data = data[: -len(rest)]
+            breaks = np.array([row.count(b"\0") for row in rows.split(b"\n")])
+        if data:
+            yield first, data, outline, breaks
+        first += lines
+
+
+def _count_lines(data: bytes) -> int:
+    """Several times faster than `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == 10))
+
+
+def _parse(data: bytes, dialect: _Dialect, width: int) -> pd.DataFrame:
     # A first row of text makes every column text, which is much faster than asking for it.
-    first, stream, frames = dialect.delimiter.join("x" * width).encode(), io.BytesIO(data), []
-    while part := stream.read(block):
-        text = b"".join([first, b"\n", part, stream.readline()])
-        frame = pd.read_csv(
-            io.BytesIO(text),
-            sep=dialect.delimiter,
-            header=None,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=dialect.quoted and b" " in text,
-            quoting=csv.QUOTE_MINIMAL if dialect.quoted else csv.QUOTE_NONE,
-            low_memory=False,
-        )
-        frames.append(frame.iloc[1:])
-    return pd.concat(frames, ignore_index=True)
+    first = dialect.delimiter.join("x" * width).encode()
+    return pd.read_csv(
+        io.BytesIO(b"\n".join([first, data])),
+        sep=dialect.delimiter,
+        header=None,
+        na_filter=False,
+        skip_blank_lines=False,
+        skipinitialspace=dialect.quoted and b" " in data,
+        quoting=csv.QUOTE_MINIMAL if dialect.quoted else csv.QUOTE_NONE,
+        low_memory=False,
+    ).iloc[1:]
 
 
 def _parse_delimiter(text: str) -> str:

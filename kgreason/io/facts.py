@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +18,7 @@ from kgreason.io.columns import ROLES, Shape, id_space, listed_types, node_colum
 from kgreason.io.delimited import NAMES
 from kgreason.io.escapes import from_cells
 from kgreason.io.layout import Layout, find_layout
-from kgreason.io.table import Table, largest_classes
+from kgreason.io.table import Table, largest_classes, merged_values
 from kgreason.io.text import clean_names, excerpt
 
 logger = logging.getLogger(__name__)
@@ -55,19 +55,15 @@ class Facts:
         return self.stated.select(self.is_false)
 
 
-def find_facts(table: Table, shape: Shape) -> Facts:
+def find_facts(table: Table, shape: Shape, layout: Layout | None = None) -> Facts:
     """Every row is a fact or an error, but for titles, headers, empty rows and APOC's nodes."""
-    layout = find_layout(table, shape)
+    layout = layout or find_layout(table, shape)
     first = int(table.cells.index.searchsorted(layout.start))
-    rows, name = table.cells.iloc[first:], namer(table, layout)
+    rows, name = slice(first, None), namer(table, layout)
     for (number, column), cause in table.faults.items():
         if number >= layout.start and column in layout.columns:
             raise table.error(number, f"the {ROLES[layout.columns.index(column)]} {cause}")
-    rows = rows.reindex(columns=range(max(layout.width, rows.shape[1])), fill_value="")
-    try:
-        stated = _code_facts(rows, layout, name)
-    except (TypeError, NotImplementedError) as error:
-        raise InputError(f"{table.source}: a cell holds a list or a record, not a name") from error
+    stated = _code_facts(table, rows, layout, name)
 
     # Only these rows get a closer look, one by one.
     labels = [] if table.header is not None else name(list(layout.header))
@@ -75,8 +71,9 @@ def find_facts(table: Table, shape: Shape) -> Facts:
     if table.widths is not None:
         odd |= table.widths[first:] < layout.width
     if table.widths is not None or not (layout.header or shape.is_chosen):
-        for column in rows.columns[layout.width :]:
-            odd |= rows[column].ne("").to_numpy(bool)
+        for column in table.cells.columns[layout.width :]:
+            codes, values = table.coded(column, rows)
+            odd |= np.asarray(values != "")[codes]
     kept = ~odd
     kept[odd] = _are_facts(table, layout, first + np.flatnonzero(odd), shape)
     positions = first + np.flatnonzero(kept)
@@ -94,22 +91,20 @@ def namer(table: Table, layout: Layout) -> _Namer:
     return clean_names
 
 
-def _code_facts(rows: pd.DataFrame, layout: Layout, name: _Namer) -> CodedTriples:
-    def column(i: int) -> pd.Series:
-        space = id_space("".join(layout.header[i : i + 1]))
-        return rows[i].map(lambda x: value_name(x) and space + value_name(x)) if space else rows[i]
-
-    heads, relations, tails = map(column, layout.columns)
-    if heads.dtype != tails.dtype:  # Joined as they are, large integers would become floats.
-        heads, tails = heads.astype(object), tails.astype(object)
-    ids = np.empty((3, len(heads)), np.int64)
-    entities = _code(pd.concat([heads, tails], ignore_index=True), name, [ids[0], ids[2]])
-    return CodedTriples(entities, _code(relations, name, [ids[1]]), torch.from_numpy(ids).T)
+def _code_facts(table: Table, rows: slice, layout: Layout, name: _Namer) -> CodedTriples:
+    ids, values = np.empty((3, len(table.cells.index[rows])), np.int64), []
+    for column, own in zip(layout.columns, ids, strict=True):
+        own[:], texts = table.coded(column, rows)
+        if space := id_space("".join(layout.header[column : column + 1])):
+            texts = pd.Index([x and space + x for x in map(value_name, texts)])
+        values.append(texts)
+    entities, relations = _names(values[::2], ids[::2], name), _names(values[1:2], ids[1:2], name)
+    return CodedTriples(entities, relations, torch.from_numpy(ids).T)
 
 
-def _code(column: pd.Series, name: _Namer, out: list[np.ndarray]) -> list[str]:
-    """The distinct names of `column`. Its ids go to the equal parts `out`."""
-    codes, values = column.factorize()
+def _names(lists: list[pd.Index], codes: np.ndarray, name: _Namer) -> list[str]:
+    """The distinct names in `lists`. Each row of `codes` then points into these, not its list."""
+    places, values = merged_values(lists)
     # The graph sorts its names, and passes over them faster if they were made in that order.
     is_text = values.inferred_type == "string"
     order = values.argsort() if is_text else np.arange(len(values))
@@ -117,13 +112,11 @@ def _code(column: pd.Series, name: _Namer, out: list[np.ndarray]) -> list[str]:
     names = name(spelled if is_text else list(map(value_name, spelled)))
     ids = np.empty(len(values), np.int64)
     ids[order] = np.arange(len(values))
-    if len(codes) and codes.min() < 0:  # A missing value has the code −1.
-        names, ids = [*names, ""], np.append(ids, len(names))
     if names != spelled:
         merged = {text: i for i, text in enumerate(dict.fromkeys(names))}
         names, ids = list(merged), np.array([merged[text] for text in names], np.int64)[ids]
-    for part, target in zip(np.split(codes, len(out)), out, strict=True):
-        ids.take(part, out=target, mode="wrap")
+    for own, place in zip(codes, places, strict=True):
+        own[:] = ids[place][own]
     return names
 
 
@@ -163,26 +156,33 @@ def _wrong_width(table: Table, layout: Layout, cells: list[str]) -> str:
     return cause
 
 
+def truth_columns(layout: Layout) -> Iterator[tuple[int, re.Match[str]]]:
+    """The columns that may say whether a row is true, each with the match of its label."""
+    is_fourth = not layout.header and layout.width == max(layout.columns) + 2
+    # Outside our own sheets, what was rejected may be a paper or a loan.
+    is_sheet = set(ROLES) <= set(map(str.casefold, layout.header))
+    for column, label in [(layout.width - 1, "label")] if is_fourth else enumerate(layout.header):
+        kind = TRUTH_LABEL.fullmatch(label)
+        if kind and column not in layout.columns and (is_sheet or not kind["decision"]):
+            yield column, kind
+
+
 def _find_false(table: Table, layout: Layout, positions: np.ndarray, shape: Shape) -> np.ndarray:
     """`[n]`: whether each of the rows at `positions` is negated, or labelled as false."""
-    is_false, ids = np.zeros(len(positions), bool), np.empty(len(positions), np.int64)
-    is_fourth = not layout.header and layout.width == max(layout.columns) + 2
-    for column, label in [(layout.width - 1, "label")] if is_fourth else enumerate(layout.header):
-        if column in layout.columns or not (kind := TRUTH_LABEL.fullmatch(label)):
-            continue
-        if kind["decision"] and not set(ROLES) <= set(map(str.casefold, layout.header)):
-            continue  # Outside our own sheets, what was rejected may be a paper or a loan.
-        words = _code(table.cells[column].iloc[positions].astype("string"), clean_names, [ids])
+    is_false = np.zeros(len(positions), bool)
+    for column, kind in truth_columns(layout):
+        ids, values = table.coded(column, positions, as_text=True)
+        words = _names([values], ids[None], clean_names)
         said = [_says_false(word, kind.lastgroup) for word in words]
         unclear = np.array([x is None for x in said], bool)[ids]
         # A "label" may be a text to display, and a chosen layout may have any further column.
-        is_other = bool(layout.header) and 2 * unclear.sum() > len(ids)
-        if unclear.any() and not kind.lastgroup and (is_other or (is_fourth and shape.is_chosen)):
+        is_other = 2 * unclear.sum() > len(ids) if layout.header else shape.is_chosen
+        if unclear.any() and not kind.lastgroup and is_other:
             if len(words) == 2:
                 logger.warning("%s: the labels %r are not read as truth", table.source, words)
         elif unclear.any():
             number, word = table.cells.index[positions[unclear][0]], words[ids[unclear][0]]
-            cause = f"{excerpt(word)} under {excerpt(label)} says neither true nor false"
+            cause = f"{excerpt(word)} under {excerpt(kind.string)} says neither true nor false"
             raise table.error(number, f"{cause}; correct it, or give the column another header")
         else:
             is_false |= np.array(said, bool)[ids]

@@ -3,25 +3,26 @@
 import logging
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from kgreason.data import NamedTriple
 from kgreason.errors import InputError
-from kgreason.io import workbook
-from kgreason.io.binary import StrPath, read_bytes
+from kgreason.io import parquet, workbook
+from kgreason.io.binary import StrPath, first_bytes, open_unpacked
 from kgreason.io.columns import Shape, parse_columns
 from kgreason.io.delimited import read_delimited
 from kgreason.io.facts import Facts, check_plausible, find_facts, namer
-from kgreason.io.folders import parquet_parts, read_parts
-from kgreason.io.frames import is_parquet, read_parquet
+from kgreason.io.folders import open_parts, parquet_parts
 from kgreason.io.limits import check_lines
 from kgreason.io.openke import looks_like_openke, read_openke
 from kgreason.io.options import ReadOptions
+from kgreason.io.parts import gather_facts
 from kgreason.io.prolog import looks_like_prolog, parse_facts
 from kgreason.io.rdf import looks_like_rdf, read_rdf
 from kgreason.io.table import Table
-from kgreason.io.text import decode
+from kgreason.io.text import Decoded, decode
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +57,7 @@ class Row(NamedTuple):
 
 def read_rows(path: StrPath, options: ReadOptions | None = None) -> list[Row]:
     """Every row of a file, in order. A file with nothing but a header has none."""
-    return rows_of(read_facts(path, options or ReadOptions()))
+    return rows_of(read_facts(path, options or ReadOptions(), keep_cells=True))
 
 
 def rows_of(facts: Facts) -> list[Row]:
@@ -91,7 +92,7 @@ def read_queries(path: StrPath, options: ReadOptions | None = None) -> list[Name
     """One query for each row `head⇥relation⇥tail`, in order. An entity `?` becomes None."""
     options = options or ReadOptions()
     shape, queries = parse_columns(options.columns), []
-    facts = find_facts(read_table(path, shape, options), shape)
+    facts = gather_facts(read_table(path, shape, options), shape)
     for number, (head, relation, tail) in zip(
         facts.table.cells.index[facts.positions], facts.stated, strict=True
     ):
@@ -105,16 +106,24 @@ def read_queries(path: StrPath, options: ReadOptions | None = None) -> list[Name
     return queries
 
 
-def read_facts(path: StrPath, options: ReadOptions, like: Facts | None = None) -> Facts:
-    """One file's facts. A `.triples` file has its columns in the order of one that it is `like`."""
+def read_facts(
+    path: StrPath, options: ReadOptions, like: Facts | None = None, *, keep_cells: bool = False
+) -> Facts:
+    """One file's facts.
+
+    Args:
+        like: a `.triples` file has its columns in the order of this one.
+        keep_cells: keep the text of all further columns, for `rows_of`.
+    """
     shape = parse_columns(options.columns)
-    facts = find_facts(table := read_table(path, shape, options), shape)
+    facts = gather_facts(read_table(path, shape, options), shape, keep_cells=keep_cells)
+    table = facts.table
     is_sparql = any(label[:1] == "?" for label in facts.layout.header)
     if is_sparql and any(name[:1] == "<" for name in facts.stated.relations):
         # The results of a query have their cells spelled as in Turtle.
         turtle = "".join(f"{head} {relation} {tail} .\n" for head, relation, tail in facts.stated)
         results = decode(("\n" * (facts.layout.start - 1) + turtle).encode(), table.source)
-        facts = find_facts(read_rdf(results, table.source), shape)
+        facts = find_facts(read_rdf(results), shape)
         facts.table.flags = table.flags
     elif _may_be_reordered(facts) and not shape.is_chosen:
         order = like.layout.columns if like and _may_be_reordered(like) else _order(facts)
@@ -123,34 +132,45 @@ def read_facts(path: StrPath, options: ReadOptions, like: Facts | None = None) -
     return facts
 
 
-def read_table(path: StrPath, shape: Shape, options: ReadOptions) -> Table:
-    if os.path.isdir(path) and (parts := parquet_parts(Path(path))):
-        return read_parquet(read_parts(Path(path), parts), str(path), shape)
-    return parse_table(read_bytes(path), str(path), shape, options)
+def read_table(path: StrPath, shape: Shape, options: ReadOptions) -> Iterator[Table]:
+    """The table in a file or in a folder of Parquet files, in one or more parts."""
+    if os.path.isdir(path) and (names := parquet_parts(Path(path))):
+        yield from parquet.read_parquet(open_parts(Path(path), names), str(path), shape)
+    else:
+        with open_unpacked(path) as stream:
+            yield from parse_table(stream, str(path), shape, options)
 
 
-def parse_table(data: bytes, source: str, shape: Shape, options: ReadOptions) -> Table:
-    """The table in the unpacked `data` of the file at the path `source`."""
-    if data.startswith(workbook.MAGIC):
-        return workbook.read_workbook(data, source, shape, options.sheet)
-    if is_parquet(data):
-        return read_parquet({"": data}, source, shape)
-    content = decode(data, source)
-    text = content.opening
-    if options.delimiter is None and shape.width == 3:
-        if looks_like_rdf(content, source):
-            return read_rdf(content, source)
-        if not shape.is_chosen and looks_like_openke(text, source):
-            return read_openke(content, Path(source))
-        for form, start in _OTHER_FORMS.items():
-            if re.match(rf"(?:\s+|#.*)*+(?:{start})", text, re.MULTILINE):
-                raise InputError(f"{source}: this looks like {form}")
-        check_lines(text, source)
-        if looks_like_prolog(text):
-            check_lines(content.text, source)
-            facts = list(parse_facts(content.text, source))
-            return Table.of_facts(facts, source, f"Prolog facts, {content.encoding}")
-    return read_delimited(content, source, shape, options.delimiter)
+def parse_table(
+    stream: IO[bytes], source: str, shape: Shape, options: ReadOptions
+) -> Iterator[Table]:
+    """As `read_table`, for the unpacked `stream` of the file at the path `source`."""
+    if (start := first_bytes(stream)).startswith(workbook.MAGIC):
+        return iter([workbook.read_workbook(stream.read(), source, shape, options.sheet)])
+    if start.startswith(parquet.MAGIC):
+        return parquet.read_parquet([("", stream)], source, shape)
+    content = Decoded(stream, source)
+    if options.delimiter is None and shape.width == 3 and (table := _undelimited(content, shape)):
+        return iter([table])
+    return read_delimited(content, shape, options.delimiter)
+
+
+def _undelimited(content: Decoded, shape: Shape) -> Table | None:
+    """The table of `content`, unless it is delimited text."""
+    text, source = content.opening, content.source
+    if looks_like_rdf(content):
+        return read_rdf(content)
+    if not shape.is_chosen and looks_like_openke(text, source):
+        return read_openke(content, Path(source))
+    for form, start in _OTHER_FORMS.items():
+        if re.match(rf"(?:\s+|#.*)*+(?:{start})", text, re.MULTILINE):
+            raise InputError(f"{source}: this looks like {form}")
+    check_lines(text, source)
+    if not looks_like_prolog(text):
+        return None
+    check_lines(content.text, source)
+    facts = list(parse_facts(content.text, source))
+    return Table.of_facts(facts, source, f"Prolog facts, {content.encoding}")
 
 
 def _may_be_reordered(facts: Facts) -> bool:
@@ -164,7 +184,9 @@ def _order(facts: Facts) -> tuple[int, ...]:
     The tails are the column that shares more names with the heads, or else that has more names.
     """
     head, second, third = facts.layout.columns
-    heads, *others = map(set, zip(*facts.stated, strict=True))
+    entities, ids = facts.stated.entities, facts.stated.ids
+    heads, tails = ({entities[i] for i in ids[:, end].unique().tolist()} for end in (0, 2))
+    others = set(facts.stated.relations), tails
     first, last = ((len(names & heads), len(names)) for names in others)
     if first == last:
         raise InputError(

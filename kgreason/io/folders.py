@@ -3,11 +3,12 @@
 import logging
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import IO
 
 from kgreason.errors import InputError
-from kgreason.io.binary import read_bytes
+from kgreason.io.binary import open_unpacked
 
 logger = logging.getLogger(__name__)
 
@@ -78,14 +79,16 @@ def parquet_parts(folder: Path) -> list[str]:
     return parts
 
 
-def read_parts(folder: Path, parts: list[str]) -> dict[str, bytes]:
-    """The content of each of the `parquet_parts` of `folder`."""
+def open_parts(folder: Path, parts: list[str]) -> Iterator[tuple[str, IO[bytes]]]:
+    """Each of the `parquet_parts` of `folder` in turn, with its content."""
     if (folder / "_delta_log").is_dir():
         raise InputError(f"{folder}: a Delta table's files hold deleted rows too; export it first")
     read = {part.partition("/")[0] for part in parts}
     if unread := sorted({path.parent.name for path in folder.glob("[!._]*/*.parquet")} - read):
         logger.warning("%s: the subfolders %r are not read", folder, unread[:10])
-    return {part: read_bytes(folder / part) for part in parts}
+    for part in parts:
+        with open_unpacked(folder / part) as stream:
+            yield part, stream
 
 
 def _matching(folder: Path, names: list[str], stems: str) -> list[str]:

@@ -3,12 +3,13 @@
 import logging
 import os
 from collections import ChainMap, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from kgreason.data import KnowledgeGraph, NamedTriple
+from kgreason.data.encoding import CodedTriples
 from kgreason.errors import InputError
 from kgreason.io.annotations import find_values
 from kgreason.io.binary import StrPath
@@ -18,6 +19,7 @@ from kgreason.io.files import read_facts, read_table
 from kgreason.io.folders import split_files
 from kgreason.io.objects import read_object
 from kgreason.io.options import ReadOptions
+from kgreason.io.parts import joined
 from kgreason.io.text import excerpt
 
 logger = logging.getLogger(__name__)
@@ -55,7 +57,7 @@ def build_graph(
 ) -> KnowledgeGraph:
     """The graph of the facts of "train", "valid" and "test". Logs one line that describes them."""
     tables = [facts.table for _, facts in parts]
-    true: dict[str, Iterable[NamedTriple]] = {}
+    true: dict[str, CodedTriples] = {}
     false: dict[str, set[NamedTriple]] = defaultdict(set)
     for split in dict(parts):
         files = [facts for name, facts in parts if name == split]
@@ -68,7 +70,7 @@ def build_graph(
             )
             denied -= overruled
         false[split] = denied
-        true[split] = [x for facts in files for x in facts.true] if files[1:] else files[0].true
+        true[split] = CodedTriples.join([facts.true for facts in files])
     graph = KnowledgeGraph.from_triples(
         *(true.get(split, ()) for split in ("train", "valid", "test")),
         false=false["train"] | false["valid"],
@@ -106,7 +108,7 @@ def _apply_options(
             logger.warning("%s: --%s does not apply to this form, and is ignored", source, flag)
 
     def values(path: str, kind: str, *others: str) -> dict[str, str]:
-        table = read_table(path, Shape(width=2), ReadOptions())
+        table = joined(read_table(path, Shape(width=2), ReadOptions()))
         return find_values(table, kind, {*graph.entity_names, *graph.unseen_entities, *others})
 
     if options.labels is not None:

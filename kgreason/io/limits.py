@@ -26,11 +26,11 @@ def too_large(source: str, limit: int) -> InputError:
     )
 
 
-def check_lines(text: str, source: str, limit: int = MAX_LINE) -> None:
+def check_lines(text: str, source: str, limit: int = MAX_LINE, first_line: int = 1) -> None:
     start = 0
     while start + limit < len(text):
         if (end := text.rfind("\n", start, start + limit + 1)) < 0:
-            line = text.count("\n", 0, start) + 1
+            line = text.count("\n", 0, start) + first_line
             raise InputError(f"{source}, line {line}: longer than the limit, {limit:,} characters")
         start = end + 1
 

@@ -2,19 +2,24 @@
 
 import functools
 import hashlib
+import io
 import json
 import logging
 import re
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, repeat
+from itertools import count, repeat
 from types import ModuleType
 from typing import Any
 from urllib.parse import unquote
 from xml.etree import ElementTree
 from xml.parsers import expat
 
+import numpy as np
+
 from kgreason.data import NamedTriple
+from kgreason.deferred import pd
 from kgreason.errors import InputError
 from kgreason.io.escapes import SCOPED_BLANK_NODE, from_iri
 from kgreason.io.limits import MAX_RDF_NESTING
@@ -63,17 +68,16 @@ _RANDOM_ID = re.compile(r"\b[0-9a-f]{24,32}\b")
 _BASE, _UNMAPPED = "kgreason://base/file/", "kgreason://unmapped/"
 
 
-def looks_like_rdf(content: Decoded, source: str) -> bool:
+def looks_like_rdf(content: Decoded) -> bool:
     text = content.opening
-    is_named_so = re.search(r"(?i)\.(ttl|n[tq3]|trig)(\.(gz|bz2|xz))?$", source)
+    is_named_so = re.search(r"(?i)\.(ttl|n[tq3]|trig)(\.(gz|bz2|xz))?$", content.source)
     is_turtle = _TURTLE.match(text) and not _AMIE.match(text)
-    return bool(is_named_so or is_turtle or _XML.match(text) or _is_json_ld(content.raw))
+    return bool(is_named_so or is_turtle or _XML.match(text) or _is_json_ld(content))
 
 
-def read_rdf(content: Decoded, source: str) -> Table:
+def read_rdf(content: Decoded) -> Table:
     """Statements between two resources are facts, but for those of rdf:type, which give types."""
-    oxigraph = import_extra("pyoxigraph", "rdf", source)
-
+    oxigraph = import_extra("pyoxigraph", "rdf", source := content.source)
     blank: set[str] = set()
 
     @functools.cache
@@ -87,23 +91,27 @@ def read_rdf(content: Decoded, source: str) -> Table:
         blank.add(str(term))
         return str(term)
 
-    links: list[NamedTriple] = []
-    literals: list[NamedTriple] = []
+    ids, links = defaultdict[str, int](count().__next__), array("i")
+    blank_links: list[NamedTriple] = []
+    blank_values: list[NamedTriple] = []
     labels: dict[str, tuple[Any, ...]] = {}
-    other_values, unmapped = 0, set()
-    for subject, predicate, value, _ in _parse(oxigraph, content.text, source):
-        if predicate.value.startswith(_UNMAPPED):
-            unmapped.add(iri_name(predicate.value))
+    resources, other_values, unmapped = (oxigraph.NamedNode, oxigraph.BlankNode), 0, set()
+    for subject, predicate, value, _ in _parse(oxigraph, content):
+        if (iri := predicate.value).startswith(_UNMAPPED):
+            unmapped.add(iri_name(iri))
             continue
-        if isinstance(value, oxigraph.NamedNode | oxigraph.BlankNode):
-            links.append((name(subject), name(predicate), name(value)))
+        if isinstance(value, resources):
+            head, relation, tail = name(subject), iri_name(iri), name(value)
+            links.extend((ids[head], ids[relation], ids[tail]))
+            if head in blank or tail in blank:
+                blank_links.append((head, relation, tail))
             continue
         if isinstance(value, oxigraph.Literal):
             if isinstance(subject, oxigraph.BlankNode):
-                literals.append((name(subject), predicate.value, str(value)))
-            if predicate.value in _LABELS and (label := clean_name(value.value)):
+                blank_values.append((name(subject), iri, str(value)))
+            if iri in _LABELS and (label := clean_name(value.value)):
                 is_foreign = (value.language or "en").partition("-")[0].lower() != "en"
-                rank = is_foreign, _LABELS.index(predicate.value), value.language or "", label
+                rank = is_foreign, _LABELS.index(iri), value.language or "", label
                 labels[name(subject)] = min(rank, labels.get(name(subject), rank))
                 continue
         other_values += 1
@@ -117,40 +125,59 @@ def read_rdf(content: Decoded, source: str) -> Table:
         keys = excerpt(", ".join(sorted(unmapped)))
         logger.warning("%s: the @context does not define %s; they are left out", source, keys)
 
-    scoped = _blank_names(blank, links + literals, content.text)
-    links = [(scoped.get(h, h), r, scoped.get(t, t)) for h, r, t in links]
-    facts = [link for link in links if link[1] != _TYPE]
+    scoped = _blank_names(blank, blank_links + blank_values, content)
+    names, rows = list(map(scoped.get, ids, ids)), np.asarray(links).reshape(-1, 3)
+    is_type = rows[:, 1] == ids.get(_TYPE, -1)
+    facts, typed = rows[~is_type], rows[is_type]
     form = (
-        f"RDF, {content.encoding}; "
-        f"rdf:type statements taken as types: {len(links) - len(facts):,}, "
+        f"RDF, {content.encoding}; rdf:type statements taken as types: {len(typed):,}, "
         f"labels: {len(labels):,}, other literals left out: {other_values:,}"
     )
-    if not facts:
+    if not len(facts):
         raise InputError(f"{source}: no statement joins two entities ({form})")
-    members = ((h, t) for h, r, t in links if r == _TYPE and t not in _CLASSES_OF_EVERYTHING)
+    members = ((names[head], names[tail]) for head, _, tail in typed)
     return Table.of_facts(
         facts,
         source,
         form,
+        values=dict.fromkeys(range(3), pd.Index(names, object)),
         labels={scoped.get(node, node): rank[-1] for node, rank in labels.items()},
-        types=largest_classes(members),
-        default_labels={name: _local_name(name) for name in set().union(*facts)},
+        types=largest_classes(x for x in members if x[1] not in _CLASSES_OF_EVERYTHING),
+        default_labels={names[i]: _local_name(names[i]) for i in pd.unique(facts.ravel())},
     )
 
 
-def _parse(oxigraph: ModuleType, text: str, source: str) -> Iterator[Any]:
-    """The statements of all the graphs in `text`."""
-    form, syntax = ("N-Quads", "N_QUADS") if _QUAD.search(text) else ("Turtle or TriG", "TRIG")
+class _Blocks:
+    """The blocks of a text, as a file for the parser."""
+
+    def __init__(self, content: Decoded) -> None:
+        self._blocks, self._block = content.blocks(), io.BytesIO()
+
+    def read(self, size: int) -> bytes:
+        if not (data := self._block.read(size)):
+            self._block = io.BytesIO(next(self._blocks, "").encode())
+        return data or self._block.read(size)
+
+
+def _parse(oxigraph: ModuleType, content: Decoded) -> Iterator[Any]:
+    """The statements of all the graphs in `content`."""
+    form, syntax, source = "Turtle or TriG", "TRIG", content.source
     try:
-        if _XML.match(text):
+        if _XML.match(content.opening):
             form, syntax = "RDF/XML", "RDF_XML"
-            text = _plain_xml(text)
-        elif _is_json_ld(text):
+            text: str | _Blocks = _plain_xml(content.text)
+        elif _is_json_ld(content):
             form, syntax = "JSON-LD", "JSON_LD"
-            text = _offline_json_ld(text, source)
-        # Triples that are nested thousands deep overflow the parser's stack.
-        marks = re.findall(r"<<\(|\)>>", text) if "<<(" in text else []
-        _check_depth(max(accumulate(1 if x == "<<(" else -1 for x in marks), default=0), source)
+            text = _offline_json_ld(content.text, source)
+        else:
+            depth = 0
+            for block in content.blocks():
+                if syntax == "TRIG" and _QUAD.search(block):
+                    form, syntax = "N-Quads", "N_QUADS"
+                # Triples that are nested thousands deep overflow the parser's stack.
+                for mark in re.findall(r"<<\(|\)>>", block) if depth or "<<(" in block else ():
+                    _check_depth(depth := max(depth + (1 if mark == "<<(" else -1), 0), source)
+            text = _Blocks(content)
         # Published files have IRIs with characters that are not allowed.
         syntax = getattr(oxigraph.RdfFormat, syntax)
         yield from oxigraph.parse(text, syntax, base_iri=_BASE, lenient=True)
@@ -171,10 +198,9 @@ def _plain_xml(text: str) -> str:
     return text
 
 
-def _is_json_ld(text: str) -> bool:
-    return bool(
-        re.match(r'(?:[\s\[]|//.*)*+\{\s*+"', text) and re.search(r'"@(context|id)"\s*:', text)
-    )
+def _is_json_ld(content: Decoded) -> bool:
+    is_json = re.match(r'(?:[\s\[]|//.*)*+\{\s*+"', content.opening)
+    return bool(is_json and re.search(r'"@(context|id)"\s*:', content.text))
 
 
 def _offline_json_ld(text: str, source: str) -> str:
@@ -198,16 +224,17 @@ def _check_depth(depth: int, source: str) -> None:
         raise InputError(f"{source}: terms are nested deeper than the limit, {MAX_RDF_NESTING}")
 
 
-def _blank_names(nodes: set[str], links: list[NamedTriple], text: str) -> dict[str, str]:
+def _blank_names(nodes: set[str], links: list[NamedTriple], content: Decoded) -> dict[str, str]:
     """A name for each blank node that is the same on every read, and that no other file has.
 
     It is the node's label, or else a digest of what is said of it, then a digest of all that the
     file says of its blank nodes.
     """
     nodes = {x for x in nodes if not SCOPED_BLANK_NODE.fullmatch(x)}
-    written = {f"_:{label}" for label in _RANDOM_ID.findall(text)} if nodes else set()
     statements: dict[str, set[str]] = defaultdict(set)
-    unnamed = {x for x in nodes - written if _RANDOM_ID.fullmatch(x, 2)}
+    unnamed = {x for x in nodes if _RANDOM_ID.fullmatch(x, 2)}
+    for block in content.blocks() if unnamed else ():
+        unnamed.difference_update(f"_:{label}" for label in _RANDOM_ID.findall(block))
     for head, relation, tail in links:
         for node, way, other in ((head, ">", tail), (tail, "<", head)):
             if node in nodes:

@@ -46,7 +46,7 @@ def for_review(header: list[str], rows: list[list[Any]]) -> tuple[list[str], lis
 def open_facts(source: Any, options: ReadOptions) -> Facts:
     """What a file, a data frame or a list of triples states, row by row."""
     if isinstance(source, str | os.PathLike):
-        return read_facts(source, options)
+        return read_facts(source, options, keep_cells=True)
     shape = parse_columns(options.columns)
     (_, table), *_ = read_object(source, f"the {type(source).__name__}", shape)
     return find_facts(table, shape)

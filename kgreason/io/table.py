@@ -25,6 +25,7 @@ class Table:
 
     Attributes:
         cells: its columns are 0, 1, 2… and its index has the rising numbers of the rows.
+        values: if given, the distinct values of each column, and `cells` are positions in them.
         source, unit: what messages call the table, and one of its rows.
         form: how the source was understood, in words.
         flags: the fields of `ReadOptions` that have a meaning for this form.
@@ -45,6 +46,7 @@ class Table:
     flags: tuple[str, ...] = ("columns",)
     header: tuple[str, ...] | None = None
     is_ordered: bool = False
+    values: dict[int, pd.Index] = field(default_factory=dict)
     delimiter: str = ""
     widths: np.ndarray | None = None
     faults: dict[tuple[int, int], str] = field(default_factory=dict)
@@ -74,14 +76,52 @@ class Table:
         cells = self.cells.iloc[positions]
         widths = np.full(len(cells), None) if self.widths is None else self.widths[positions]
         for start in range(0, len(cells), 1000):  # Most callers stop early.
-            part = cells.iloc[start : start + 1000].astype(object)
+            part = cells.iloc[start : start + 1000]
+            if self.values:
+                decoded = {i: self.values[i].take(part[i].to_numpy(int)) for i in part}
+                part = pd.DataFrame(decoded, part.index)
+            part = part.astype(object)
             values = part.where(part.notna(), None).to_numpy().tolist()
             for number, row, width in zip(part.index, values, widths[start:], strict=False):
                 yield number, list(map(value_name, row[:width]))
 
+    def coded(
+        self, column: int, positions: np.ndarray | slice = slice(None), *, as_text: bool = False
+    ) -> tuple[np.ndarray, pd.Index]:
+        """The cells `[n]` of `column` at `positions`, as places in a list of their values.
+
+        A missing cell is empty. Only with `as_text` may a cell hold a list.
+        """
+        if column not in self.cells:
+            codes = np.zeros(len(self.cells.index[positions]), int)
+            return codes, pd.Index([""][: len(codes)])
+        cells = self.cells[column].iloc[positions]
+        try:
+            codes, values = (
+                cells.astype("string") if as_text and not self.values else cells
+            ).factorize()
+        except (TypeError, NotImplementedError) as error:
+            cause = "a cell holds a list or a record, not a name"
+            raise InputError(f"{self.source}: {cause}") from error
+        if self.values:
+            values = self.values[column].take(values.to_numpy(int))
+        elif isinstance(values, pd.CategoricalIndex):
+            values = values.categories.take(values.codes)
+        if len(codes) and codes.min() < 0:
+            codes[codes < 0], values = len(values), values.astype(object).append(pd.Index([""]))
+        return codes, values
+
     def sample(self) -> list[NumberedCells]:
         """The first rows that are not empty."""
         return list(islice((row for row in self.rows() if any(row[1])), SAMPLE_ROWS))
+
+
+def merged_values(lists: list[pd.Index]) -> tuple[list[np.ndarray], pd.Index]:
+    """The place of each value of each of `lists` among their distinct values, and those values."""
+    if len({values.dtype for values in lists}) > 1:  # Large integers must not become floats.
+        lists = [values.astype(object) for values in lists]
+    places, distinct = pd.concat(map(pd.Series, lists), ignore_index=True).factorize()
+    return np.split(places, np.cumsum([len(values) for values in lists])[:-1]), distinct
 
 
 def filled(cells: Sequence[str]) -> list[int]:

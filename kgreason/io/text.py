@@ -1,49 +1,97 @@
 """From bytes to text, and what every reader of text shares."""
 
+import codecs
 import importlib
+import io
 import logging
 import math
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import repeat
+from itertools import chain, repeat
 from types import ModuleType
+from typing import IO
 
 from charset_normalizer import from_bytes
 
+from kgreason import memory
 from kgreason.errors import InputError
-from kgreason.io.binary import StrPath, read_bytes
+from kgreason.io.binary import StrPath, first_bytes, open_unpacked
 
 logger = logging.getLogger(__name__)
 
 _ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
 # Every white space, and the invisible ones that come with pasted text.
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u2060\ufeff"
-_OPENING = 1_000_000
+# The fewest and the most characters of a block. Larger ones are no faster.
+_OPENING, _BLOCK = 2**20, 2**24
+# What it takes to parse a table whose cells are short.
+_BYTES_FOR_A_CHARACTER = 48
 _LINE = re.compile("^.*$", re.MULTILINE)
 
 
-@dataclass(frozen=True)
 class Decoded:
-    """A file's bytes, their encoding, and their text with its own line endings."""
+    """The text in `stream`, with `\\n` between its lines. Messages call it `source`.
 
-    data: bytes
-    encoding: str
-    raw: str
+    Attributes:
+        opening: enough of it to tell its form.
+    """
+
+    def __init__(self, stream: IO[bytes], source: str) -> None:
+        self._stream, self.source = stream, source
+        self._codec = self._find_codec()
+        self.encoding = _ENCODINGS[self._codec]
+        self.opening = next(self.blocks(_OPENING), "")
+        if all(block.isspace() for block in chain([self.opening or " "], self.blocks())):
+            raise InputError(f"{source}: the file is empty")
+        if self._codec == "cp1252":  # Nearly any bytes pass for it, damaged UTF-8 included.
+            logger.warning("%s is not UTF-8, so it is read as Windows-1252", source)
 
     @cached_property
     def text(self) -> str:
-        """The text with `\\n` between its lines."""
-        return _with_plain_lines(self.raw)
+        """All of it."""
+        return "".join(self.blocks())
 
-    @cached_property
-    def opening(self) -> str:
-        """Enough of `text` to tell its form, with no pass over a large file."""
-        start = _with_plain_lines(self.raw[:_OPENING])
-        return start if len(self.raw) <= _OPENING else start.rpartition("\n")[0] or start
+    def blocks(self, size: int | None = None) -> Iterator[str]:
+        """Whole lines, about `size` characters at a time, or as many as the memory budget allows.
+
+        Each call starts again, and ends any earlier one.
+        """
+        self._stream.seek(0)
+        text = _Borrowing(self._stream, self._codec)
+        try:
+            while block := text.read(size or _block_size()) + text.readline():
+                if "\0" in block:
+                    raise self._not_text()
+                # Files that were joined end to end have a byte-order mark at each seam.
+                yield block.removeprefix("\ufeff").replace("\n\ufeff", "\n")
+        except UnicodeError:
+            raise self._not_text() from None
+
+    def _find_codec(self) -> str:
+        """One block that is no UTF-8 decides for all, however late it comes."""
+        if first_bytes(self._stream).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return "utf_16"  # Its lines cannot be found among its bytes.
+        # Names are no prose, so how natural a reading looks must neither reject nor choose it.
+        read = partial(from_bytes, threshold=math.inf, preemptive_behaviour=False)
+        while block := self._stream.read(_block_size()) + self._stream.readline():
+            if not (block.isascii() or read(block, cp_isolation=["utf_8"])):
+                return "cp1252"
+        return "utf_8"
+
+    def _not_text(self) -> InputError:
+        return InputError(f"{self.source}: this is not text in UTF-8, UTF-16 or Windows-1252")
+
+
+class _Borrowing(io.TextIOWrapper):
+    def close(self) -> None:
+        """The stream stays open for its owner."""
+
+
+def _block_size() -> int:
+    return max(_OPENING, memory.at_once(_BYTES_FOR_A_CHARACTER, _BLOCK))
 
 
 def clean_name(text: str) -> str:
@@ -99,27 +147,9 @@ def filled_lines(text: str) -> Iterator[tuple[int, str]]:
 
 def read_text(path: StrPath) -> str:
     """The content of a text file that is not empty, compressed or not, with `\\n` between lines."""
-    return decode(read_bytes(path), str(path)).text
+    with open_unpacked(path) as stream:
+        return Decoded(stream, str(path)).text
 
 
 def decode(data: bytes, source: str) -> Decoded:
-    """As `read_text`, for the unpacked bytes of a file that messages call `source`."""
-    # Names are no prose, so how natural a reading looks must neither reject nor choose it.
-    readings = from_bytes(
-        data, cp_isolation=list(_ENCODINGS), threshold=math.inf, preemptive_behaviour=False
-    )
-    reading = min(readings, key=lambda match: match.encoding == "cp1252", default=None)
-    if reading is None or "\0" in (text := str(reading)):
-        raise InputError(f"{source}: this is not text in UTF-8, UTF-16 or Windows-1252")
-    if reading.encoding == "cp1252":  # Nearly any bytes pass for it, damaged UTF-8 included.
-        logger.warning("%s is not UTF-8, so it is read as Windows-1252", source)
-    if not text or text.isspace():
-        raise InputError(f"{source}: the file is empty")
-    return Decoded(data, _ENCODINGS[reading.encoding], text)
-
-
-def _with_plain_lines(text: str) -> str:
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    # Files that were joined end to end have a byte-order mark at each seam.
-    return text.replace("\n\ufeff", "\n")
+    return Decoded(io.BytesIO(data), source)

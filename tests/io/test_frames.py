@@ -58,7 +58,7 @@ def test_a_fault_is_named(read, columns, message):
 
 def test_parquet_with_too_many_rows(tmp_path, monkeypatch):
     pd.DataFrame([list("arb")] * 3, columns=list("xyz")).to_parquet(tmp_path / "facts")
-    monkeypatch.setattr("kgreason.io.frames.MAX_PARQUET_ROWS", 2)
+    monkeypatch.setattr("kgreason.io.parquet.MAX_PARQUET_ROWS", 2)
     with pytest.raises(InputError, match="more rows than the limit, 2"):
         read_triples(tmp_path / "facts")
 
@@ -123,6 +123,6 @@ def test_delta_encoded_text_is_read_within_the_limit(tmp_path, monkeypatch, enco
     frame = pd.DataFrame(facts, columns=list("xyz"))
     frame.to_parquet(tmp_path / "facts", use_dictionary=False, column_encoding=encoding)
     assert read_triples(tmp_path / "facts") == facts
-    monkeypatch.setattr("kgreason.io.frames.MAX_BYTES", 5000)
+    monkeypatch.setattr("kgreason.io.parquet.MAX_BYTES", 5000)
     with pytest.raises(InputError, match="the content is larger"):
         read_triples(tmp_path / "facts")

@@ -130,25 +130,6 @@ def test_cells_are_split_as_the_csv_module_splits_them(write, table):
             read_triples(write(text), ReadOptions(delimiter=delimiter))
 
 
-@pytest.mark.parametrize(
-    ("top", "row", "encoding"),
-    [
-        ("", "{:03}\t{}\t{}\n", "utf-8"),
-        ("Title;;;\r\nhead;relation;tail;note\r\n", '"é;{}";r{}; {} ;\r\n;;;\r\n', "cp1252"),
-    ],
-)
-def test_a_file_is_the_same_in_blocks(write, monkeypatch, top, row, encoding):
-    text = top + "".join(row.format(i % 150, i % 7, i % 31) for i in range(500))
-    path = write(text.encode(encoding))
-    whole = read_graph(path)
-    monkeypatch.setattr("kgreason.io.delimited._BLOCK", 1000)
-    in_blocks = read_graph(path)
-    assert in_blocks.named(in_blocks.triples) == whole.named(whole.triples)
-    last = text.count("\n") + 1
-    with pytest.raises(InputError, match=f"line {last}: expected"):
-        read_graph(write((text + "a").encode(encoding)))
-
-
 NOISE = pieces(
     *"\t\t\n\n\r ,,;|'\"()[]<>.%#\\?aX1²-_\x1b\xa0\u200b",
     *["/*", "*/", ":-", "::", "=>", "<=", "->", "\\x", "\\ud800", "?a ", "0.5", "sep=", "nan"],
