@@ -163,8 +163,9 @@ def test_an_own_teacher_survives_a_save_without_its_class(family, quick, tmp_pat
     fitted = kgreason.fit(family, model="g-rcbm", teacher=Narrow, config=quick, out=tmp_path)
     query = family.named(family.test_triples)[0][:2]
     with kgreason.editing(tmp_path) as without:
-        with pytest.raises(InputError, match="pass the Narrow"):
-            without.ask(*query, fallback=True)
+        for own in (without, without.with_graph(family)):
+            with pytest.raises(InputError, match="pass the Narrow"):
+                own.ask(*query, fallback=True)
         without.add(family.named(family.triples[:1]))
     for teacher in (Narrow, fitted.teacher):
         again = kgreason.load(tmp_path, teacher=teacher)

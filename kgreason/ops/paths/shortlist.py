@@ -45,7 +45,7 @@ class Shortlist(NamedTuple):
 
     def select(self, rows: slice) -> Self:
         """It shares their memory."""
-        return self._make([*(column[rows] for column in self[:4]), *self[4:]])
+        return type(self)._make([*(column[rows] for column in self[:4]), *self[4:]])
 
 
 @loop
