@@ -14,7 +14,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from kgreason.data.encoding import NamedTriple
-from kgreason.data.graph import KnowledgeGraph, is_among, report_disputed
+from kgreason.data.graph import KnowledgeGraph, report_disputed
+from kgreason.data.triples import is_among
 from kgreason.data.type_filter import TypeFilter
 from kgreason.errors import InputError, unknown_name
 from kgreason.ops import ragged_range
@@ -31,11 +32,15 @@ class _Lookup:
 
     def __init__(self, graph: KnowledgeGraph) -> None:
         self.graph = graph
+        self._found: dict[str, int | None] = {}
 
     def entity(self, name: str) -> int | None:
-        names, order = self._by_name
-        place = bisect_left(order, name, key=names.__getitem__)
-        return order[place] if place < len(order) and names[order[place]] == name else None
+        if name not in self._found:
+            names, order = self._by_name
+            place = bisect_left(order, name, key=names.__getitem__)
+            is_there = place < len(order) and names[order[place]] == name
+            self._found[name] = order[place] if is_there else None
+        return self._found[name]
 
     @cached_property
     def relations(self) -> dict[str, int]:

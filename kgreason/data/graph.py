@@ -2,77 +2,24 @@
 
 import copy
 import logging
-import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 from torch_geometric.data import Batch, Data
 from torch_geometric.data.data import DataEdgeAttr, DataTensorAttr
 from torch_geometric.data.storage import GlobalStorage
 
 from kgreason.data.encoding import NamedTriple, encode_facts
+from kgreason.data.storage import APART, IndexCache, Storage
 from kgreason.data.transforms import adapt_transforms
+from kgreason.data.triples import ascends, is_among, positions, renumber
 from kgreason.errors import InputError
 from kgreason.logic import Atom
 from kgreason.ops import group_rows
 
 logger = logging.getLogger(__name__)
-
-_EDGES = ("edge_index", "edge_type")
-# The triples that are kept apart from the edges.
-_APART = ("valid_triples", "test_triples", "false_triples", "test_false_triples")
-_OF_THE_GRAPH = {
-    *_APART,
-    *("relation_names", "unseen_entities", "unseen_relations", "label_table", "type_names"),
-    *("known_signatures", "borrowed_splits"),
-}
-
-
-class IndexCache:
-    """The `FactIndex` of a graph's edges, which all its copies with the same edges share.
-
-    Attributes:
-        stamp: the edges' tensors, and how often each was written to.
-        index: that of these edges or, until one is asked for, that of the first of them.
-        wider: those that have further facts too, for as long as they are in use.
-    """
-
-    def __init__(self) -> None:
-        self.stamp: list[tuple[int, int]] | None = None
-        self.index: Any = None
-        self.wider = weakref.WeakSet[Any]()
-
-
-class _Storage(GlobalStorage):
-    """PyG guesses from its length whether an attribute describes nodes or edges. We know."""
-
-    def __setitem__(self, key: str, value: Any) -> None:
-        if key in _EDGES and value is not self.get(key):
-            self._index_cache = IndexCache()
-        super().__setitem__(key, value)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: x for key, x in super().__getstate__().items() if key != "_index_cache"}
-
-    def is_node_attr(self, key: str) -> bool:
-        return key not in _OF_THE_GRAPH and (key == "entity_names" or super().is_node_attr(key))
-
-    def is_edge_attr(self, key: str) -> bool:
-        return key not in _OF_THE_GRAPH and key != "entity_names" and super().is_edge_attr(key)
-
-    def apply(self, func: Callable[..., Any], *args: str) -> Self:
-        """PyG would try `func`, such as a move to a device, on every single name."""
-        for key in args or self.keys():
-            if key in ("entity_names", "unseen_entities"):
-                self[key] = copy.copy(self[key])
-            elif key == "label_table":
-                self[key] = list(map(copy.copy, self[key]))
-            else:
-                super().apply(func, key)
-        return self
 
 
 def _item(key: str) -> Any:
@@ -121,7 +68,7 @@ class KnowledgeGraph(Data):
         **attributes: Any,
     ) -> None:
         super().__init__()
-        self.__dict__["_store"] = _Storage(_parent=self)
+        self.__dict__["_store"] = Storage(_parent=self)
         if edge_index is None:  # PyG makes empty instances when it copies and batches.
             return
         self.edge_index = edge_index
@@ -132,7 +79,7 @@ class KnowledgeGraph(Data):
         self.relation_names = list(relation_names)
         self.labels = dict(labels or {})
         self.num_nodes = len(self.entity_names)
-        self.update(dict.fromkeys(_APART, edge_index.new_empty(0, 3)))
+        self.update(dict.fromkeys(APART, edge_index.new_empty(0, 3)))
         self.unseen_entities: list[str] = []
         self.unseen_relations: list[str] = []
         self.borrowed_splits: list[str] = []
@@ -196,7 +143,7 @@ class KnowledgeGraph(Data):
         if key == "labels":
             return self._store["label_table"][0]
         value = self._store[key]
-        if key in _APART and isinstance(self, Batch) and any(self.unseen_entities):
+        if key in APART and isinstance(self, Batch) and any(self.unseen_entities):
             # PyG's offset took each graph's unseen entities among the nodes of the next one.
             graph = torch.repeat_interleave(self._slice_dict[key].diff().to(value.device))
             firsts = value.new_tensor([self.num_nodes, *map(len, self.unseen_entities)]).cumsum(0)
@@ -215,11 +162,11 @@ class KnowledgeGraph(Data):
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         if "labels" in (stored := self._store):  # From `torch.save`, before there were false facts.
-            self.__dict__["_store"] = _Storage(_parent=self)
-            self.update({**dict.fromkeys(_APART, stored.test_triples[:0]), **stored})
+            self.__dict__["_store"] = Storage(_parent=self)
+            self.update({**dict.fromkeys(APART, stored.test_triples[:0]), **stored})
 
     def __inc__(self, key: str, value: Any, *args: Any, **kwargs: Any) -> Any:
-        if key in _APART:
+        if key in APART:
             return torch.tensor([self.num_nodes, 0, self.num_nodes])
         return super().__inc__(key, value, *args, **kwargs)
 
@@ -243,14 +190,8 @@ class KnowledgeGraph(Data):
 
     @property
     def index_cache(self) -> IndexCache:
-        """Where `FactIndex.from_graph` keeps its work. Any change to the edges empties it."""
-        edges = [self[key] for key in _EDGES]
-        stamp = [(id(x), 0 if x.is_inference() else x._version) for x in edges]
-        cache = vars(self._store).get("_index_cache")
-        if cache is None or cache.stamp not in (None, stamp):
-            cache = self._store._index_cache = IndexCache()
-        cache.stamp = stamp
-        return cache
+        """Where `FactIndex.from_graph` keeps its work."""
+        return self._store.index_cache()
 
     def entity_ids(self) -> dict[str, int]:
         return {name: i for i, name in enumerate(self.entity_names)}
@@ -288,7 +229,7 @@ class KnowledgeGraph(Data):
 
     def fact_ids(self, triples: Tensor) -> Tensor:
         """The id `[n]` of each of `triples` `[n, 3]`, or −1. It scans the edges, with no index."""
-        return _positions(triples.unbind(1), self._columns)
+        return positions(triples.unbind(1), self._columns)
 
     @property
     def _columns(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -338,7 +279,7 @@ class KnowledgeGraph(Data):
     def evidence_only(self) -> Self:
         """The graph with no trace of its held-out or false facts. This is all that a model gets."""
         graph = self.replace(unseen_entities=[], unseen_relations=[], borrowed_splits=[])
-        return graph.update(dict.fromkeys(_APART, self.edge_index.new_empty(0, 3)))
+        return graph.update(dict.fromkeys(APART, self.edge_index.new_empty(0, 3)))
 
     def with_borrowed_facts(self) -> Self:
         """The graph with the facts that `hold_out` took back among its edges."""
@@ -386,7 +327,7 @@ class KnowledgeGraph(Data):
 
     def apart(self) -> dict[str, Tensor]:
         """The held-out and the false facts, each `[n, 3]`, as attributes for `replace`."""
-        return {key: self[key] for key in _APART}
+        return {key: self[key] for key in APART}
 
     def withdraw(self, triples: Tensor) -> Self:
         """A shallow copy in which none of `triples` `[n, 3]` is held out or false."""
@@ -445,7 +386,7 @@ class KnowledgeGraph(Data):
             if len(set(names)) < len(names):
                 raise InputError(f"two {kind} have the same name")
         # Evidence that is in order has no repeats of its own, and needs no sort.
-        is_in_order = _ascends(*self._columns)
+        is_in_order = ascends(*self._columns)
         evidence = held_out[self.contains(held_out)] if is_in_order else self.triples
         facts = torch.cat([evidence, held_out])
         first, group = group_rows(facts.unbind(1))
@@ -464,58 +405,7 @@ def report_disputed(facts: Sequence[NamedTriple]) -> None:
         )
 
 
-def renumber(triples: Tensor, new_id: Tensor) -> Tensor:
-    """`triples` `[n, 3]` with `new_id[e]` in place of each entity `e`."""
-    return torch.stack([new_id[triples[:, 0]], triples[:, 1], new_id[triples[:, 2]]], dim=1)
-
-
-def pair_keys(head: Tensor, tail: Tensor, num_entities: int) -> Tensor:
-    """One integer `[n]` for each `head` and `tail` `[n]` in either order, or −1 if they are one."""
-    low, high = head.minimum(tail), head.maximum(tail)
-    return (low * num_entities + high).masked_fill_(low == high, -1)
-
-
-def is_among(triples: Tensor, others: Tensor) -> Tensor:
-    """Whether each of `triples` `[n, 3]` is one of `others` `[m, 3]`, `[n]`."""
-    return _positions(triples.unbind(1), others.unbind(1)) >= 0
-
-
-def _positions(wanted: Sequence[Tensor], listed: Sequence[Tensor]) -> Tensor:
-    """The first row `[n]` of `listed` that equals each row of `wanted`, or −1.
-
-    They are the three columns of triples, `[n]` and `[m]`. Only rows whose head the other side has
-    are sorted, so a few triples cost one scan of many.
-    """
-    found = torch.full_like(wanted[0], -1)
-    if len(found) == 0 or len(listed[0]) == 0:
-        return found
-    rows = rows_with(listed[0], wanted[0])
-    asked = rows_with(wanted[0], listed[0][rows])
-    first, group = group_rows(
-        [torch.cat([theirs[rows], own[asked]]) for own, theirs in zip(wanted, listed, strict=True)]
-    )
-    match = first[group[len(rows) :]].clamp_(max=len(rows))
-    return found.index_copy_(0, asked, pad(rows, (0, 1), value=-1)[match])
-
-
-def rows_with(ids: Tensor, wanted: Tensor) -> Tensor:
-    """The positions `[k]` of those `ids` `[n]` that are among `wanted` `[m]`, with no sort."""
-    if len(ids) == 0 or len(wanted) == 0:
-        return ids[:0]
-    size = int(ids.max().maximum(wanted.max())) + 1
-    is_wanted = ids.new_zeros(size, dtype=torch.bool).index_fill_(0, wanted, True)
-    return is_wanted.index_select(0, ids).nonzero()[:, 0]
-
-
-def _ascends(head: Tensor, relation: Tensor, tail: Tensor) -> bool:
-    """Whether the facts, each column `[n]`, are in strict order, and so have no repeats."""
-    ordered = tail[1:] > tail[:-1]
-    for column in (relation, head):
-        ordered = (column[1:] > column[:-1]) | (ordered & (column[1:] == column[:-1]))
-    return bool(ordered.all())
-
-
 adapt_transforms(KnowledgeGraph)
 torch.serialization.add_safe_globals(
-    [KnowledgeGraph, DataEdgeAttr, DataTensorAttr, GlobalStorage, _Storage]
+    [KnowledgeGraph, DataEdgeAttr, DataTensorAttr, GlobalStorage, Storage]
 )

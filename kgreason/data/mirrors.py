@@ -11,8 +11,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from kgreason.data.graph import KnowledgeGraph, rows_with
+from kgreason.data.graph import KnowledgeGraph
 from kgreason.data.queries import Queries
+from kgreason.data.triples import rows_with
 from kgreason.ops import (
     distinct_rows,
     find,

@@ -5,8 +5,9 @@ import logging
 import torch
 from torch import Tensor
 
-from kgreason.data.graph import KnowledgeGraph, pair_keys
+from kgreason.data.graph import KnowledgeGraph
 from kgreason.data.mirrors import fact_hashes, inverse_permutation, mirror_groups, name_hashes
+from kgreason.data.triples import pair_keys
 from kgreason.ops import find, seeded_hash
 
 logger = logging.getLogger(__name__)

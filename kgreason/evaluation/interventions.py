@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from kgreason.data import FactIndex, KnowledgeGraph, Queries, TypeFilter
-from kgreason.data.graph import renumber
+from kgreason.data.triples import renumber
 from kgreason.evaluation.evaluator import Evaluator, Scorer
 from kgreason.logic import Proof
 from kgreason.models import LinkPredictor

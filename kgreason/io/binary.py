@@ -39,6 +39,7 @@ def open_unpacked(path: StrPath) -> Iterator[IO[bytes]]:
                     raise too_large(str(path), limit)
                 try:
                     copy.write(chunk)
+                    copy.flush()
                 except OSError as error:
                     cause = f"{error.strerror}; TMPDIR names another folder for it"
                     raise InputError(f"{path}: no temporary copy can be made: {cause}") from error

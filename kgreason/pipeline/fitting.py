@@ -21,10 +21,11 @@ from kgreason.models.registry import Model, ModelSource, find_model
 from kgreason.models.teacher import teacher_of
 from kgreason.pipeline import folder
 from kgreason.pipeline.curation import without_struck
-from kgreason.pipeline.inheritance import recipe_of, repeated_settings, saved_source, starting_facts
+from kgreason.pipeline.inheritance import saved_source, starting_facts
 from kgreason.pipeline.manifest import has_manifest
 from kgreason.pipeline.model_choice import first_to_take, models_to_try
 from kgreason.pipeline.reasoner import Reasoner
+from kgreason.pipeline.recipe import recipe_of, repeated_settings
 from kgreason.pipeline.rule_sources import RuleSource, open_rules
 from kgreason.pipeline.run import Fitting
 from kgreason.pipeline.schedule import Schedule

@@ -19,13 +19,13 @@ from kgreason.io.atomic import check_writable, replace_file
 from kgreason.io.text import StrPath
 from kgreason.pipeline.manifest import FORMAT, MANIFEST, VERSION, Manifest, read_manifest
 from kgreason.pipeline.migrations import MIGRATIONS
-from kgreason.pipeline.serial import naming
+from kgreason.pipeline.serial import MODEL_PARTS, naming
 
 logger = logging.getLogger(__name__)
 
 LOCK = ".reasoner.lock"
 
-_MODEL_PARTS = ("model.json", "rules.json", "history.json", "weights.safetensors")
+_OF_THE_MODEL = (*MODEL_PARTS, "history.json", "rules.json")  # The last is of format 1.
 _SECONDS_TO_WAIT = 30
 
 
@@ -98,7 +98,7 @@ def read(path: StrPath, *, model: bool = True) -> tuple[dict[str, bytes], Manife
     folder = Path(path)
     while True:
         manifest = read_manifest(path)
-        wanted = {p: d for p, d in manifest.digests.items() if model or p not in _MODEL_PARTS}
+        wanted = {p: d for p, d in manifest.digests.items() if model or p not in _OF_THE_MODEL}
         try:
             parts = {part: _read_part(folder, part, digest) for part, digest in wanted.items()}
             break

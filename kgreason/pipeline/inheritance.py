@@ -10,15 +10,11 @@ from kgreason.data import NamedTriple, shrink
 from kgreason.errors import InputError
 from kgreason.io import ReadOptions
 from kgreason.io.text import StrPath
-from kgreason.logic import Rule
-from kgreason.models.registry import MODELS, Model
 from kgreason.pipeline import statements
 from kgreason.pipeline.changes import Change, latest
-from kgreason.pipeline.settings import Settings
 from kgreason.pipeline.sources import GraphSource, built_in_name, is_reasoner, open_graph
 from kgreason.pipeline.statements import Statements, source_name, stamp_of
 from kgreason.pipeline.stored import StoredFacts
-from kgreason.pipeline.teachers import NO_TEACHER
 from kgreason.pipeline.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
@@ -71,37 +67,6 @@ def starting_facts(
         facts = replace(facts, false_source=" and ".join(filter(None, names)) or None)
         news &= latest(facts.changes).keys()
     return replace(facts, graph=graph, changes=_with_denials(facts, news, negatives))
-
-
-def recipe_of(
-    settings: Settings, chosen: Model | None, teacher: Any, rules: list[Rule] | None
-) -> dict[str, Any]:
-    """What a later fit of the saved folder repeats. A class of the user's is only noted."""
-    config, own, of_models = {}, {}, {model.cls.section for model in MODELS.values()}
-    if chosen is None or chosen.is_registered:
-        sections = of_models | {"options"}
-        config = settings.model_dump(mode="json", include={"mining", "sections", "time", "seed"})
-        config |= {name: part for name, part in config.pop("sections").items() if name in sections}
-        config |= {"model": chosen and chosen.name}
-        if teacher == NO_TEACHER or (isinstance(teacher, Model) and teacher.is_registered):
-            config["teacher"] = NO_TEACHER if teacher == NO_TEACHER else teacher.name
-    else:
-        own = {"class": chosen.name}
-    # A model's section may have chosen that model, even if it is empty.
-    given = {name: value for name, value in config.items() if value or name in of_models}
-    return {"settings": given, "rules": rules and [rule.to_json() for rule in rules], **own}
-
-
-def repeated_settings(recipe: dict[str, Any]) -> dict[str, Any] | None:
-    """The config of a fit that was given no model and no settings."""
-    if "class" in recipe:  # The default model would take its place unnoticed.
-        raise InputError(
-            f"that reasoner was fitted with {recipe['class']}, which a folder cannot hold; "
-            "give that class or another model with --model (in Python, model=)"
-        )
-    if settings := recipe.get("settings"):
-        logger.info("the settings of the last fit apply again: %s", settings)
-    return settings
 
 
 def _with_decisions_of(old: StoredFacts, new: StoredFacts) -> StoredFacts:

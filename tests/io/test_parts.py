@@ -133,6 +133,13 @@ def test_a_range_that_holds_the_heads_is_kept(tmp_path, monkeypatch):
     assert [head for head, *_ in read_triples(tmp_path / "facts")] == list("012")
 
 
+def test_a_compressed_file_may_go_through_a_temporary_one(write, monkeypatch):
+    monkeypatch.setattr("kgreason.io.binary._CHUNK", 8)
+    table = pd.DataFrame([["Zoë", "r", "b"]], columns=["head", "relation", "tail"])
+    for content in (table.to_parquet(), table.to_csv().encode()):
+        assert read_triples(write(gzip.compress(content))) == [("Zoë", "r", "b")]
+
+
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
 def test_a_pipe(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")

@@ -28,10 +28,7 @@ def format_rules(rules: Iterable[Rule], labels: Mapping[str, str] | None = None)
             distinct = rule.distinct
             lines.append(f":- distinct_variables({'true' if distinct else 'false'}).")
         weight = "" if rule.weight is None else f"{float(rule.weight)} :: "
-        comment = "" if rule.measures is None else f"  % {_describe(rule.measures)}"
-        if (shown := rule.labelled(labels or {})) != rule:
-            lines.append(f"% {shown}"[:_LONGEST_COMMENT])
-        lines.append(f"{weight}{with_prolog_variables(rule)}{comment}")
+        lines += _commented(f"{weight}{with_prolog_variables(rule)}", rule, labels or {})
     return "\n".join(lines or ["% no rules"]) + "\n"
 
 
@@ -94,18 +91,19 @@ def _encoded(rules: list[Rule], form: RuleForm, labels: Mapping[str, str]) -> tu
 def _as_datalog(rules: list[Rule], labels: Mapping[str, str]) -> str:
     lines = [datalog.HEADER]
     for rule in rules:
-        shown = rule.labelled(labels)
-        if (
-            not {t for t in rule.head.terms if isinstance(t, Variable)}
-            <= {t for atom in rule.body for t in atom.terms}
-            or not rule.body
-        ):
-            raise InputError(f"Datalog needs a body that binds the head: {excerpt(str(shown))}")
-        if shown != rule:
-            lines.append(f"% {shown}"[:_LONGEST_COMMENT])
-        comment = "" if rule.measures is None else f"  % {_describe(rule.measures)}"
-        lines.append(datalog.format_rule(rule) + comment)
+        bound = {term for atom in rule.body for term in atom.terms}
+        if not bound or any(isinstance(x, Variable) and x not in bound for x in rule.head.terms):
+            shown = excerpt(str(rule.labelled(labels)))
+            raise InputError(f"Datalog needs a body that binds the head: {shown}")
+        lines += _commented(datalog.format_rule(rule), rule, labels)
     return "\n".join(lines) + "\n"
+
+
+def _commented(text: str, rule: Rule, labels: Mapping[str, str]) -> list[str]:
+    """The `text` of `rule`, with its labels in a line above and its measures behind."""
+    shown = rule.labelled(labels)
+    above = [] if shown == rule else [f"% {shown}"[:_LONGEST_COMMENT]]
+    return [*above, text if rule.measures is None else f"{text}  % {_describe(rule.measures)}"]
 
 
 def _describe(measures: Measures) -> str:
