@@ -120,11 +120,11 @@ def facts_like_validation(graph: KnowledgeGraph, seed: int = 0) -> Tensor:
     would then teach rules of one atom that never hold, so as few of them stay as validation has.
     """
     valid = graph.valid_triples[graph.can_score(graph.valid_triples)]
-    pairs, which = pair_keys(*graph.edge_index, graph.num_entities).unique(return_inverse=True)
+    pairs, which = pair_keys(graph.edge_index, graph.num_entities).unique(return_inverse=True)
     count = which[_leads(mirror_groups(graph))].bincount()  # A hidden mirror joins nothing.
     joined = ((count > 1) & (pairs >= 0))[which]
     joined &= (valid[:, 1].bincount(minlength=graph.num_relations) > 0)[graph.edge_type]
-    seen = int((find(pairs[pairs >= 0], pair_keys(*valid.T[::2], graph.num_entities)) >= 0).sum())
+    seen = int((find(pairs[pairs >= 0], pair_keys(valid.T[::2], graph.num_entities)) >= 0).sum())
     expected = float(joined.float().mean()) * len(valid)
     kept = torch.ones_like(joined)
     if expected >= max(4 * seen, _LEAST_EXPECTED):

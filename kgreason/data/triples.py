@@ -14,9 +14,9 @@ def renumber(triples: Tensor, new_id: Tensor) -> Tensor:
     return torch.stack([new_id[triples[:, 0]], triples[:, 1], new_id[triples[:, 2]]], dim=1)
 
 
-def pair_keys(head: Tensor, tail: Tensor, num_entities: int) -> Tensor:
-    """One integer `[n]` for each `head` and `tail` `[n]` in either order, or −1 if they are one."""
-    low, high = head.minimum(tail), head.maximum(tail)
+def pair_keys(ends: Tensor, num_entities: int) -> Tensor:
+    """One integer `[n]` for each pair of `ends` `[2, n]` in either order, or −1 for a loop."""
+    low, high = ends[0].minimum(ends[1]), ends[0].maximum(ends[1])
     return (low * num_entities + high).masked_fill_(low == high, -1)
 
 

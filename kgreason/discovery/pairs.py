@@ -82,7 +82,7 @@ class Pairs:
         return found.index_put_((joined[seen],), sureness[seen])
 
     def _key(self, triples: Tensor) -> Tensor:
-        return pair_keys(*triples.T[::2], self._index.num_entities)
+        return pair_keys(triples.T[::2], self._index.num_entities)
 
     def _directed(self, triples: Tensor) -> Tensor:
         """`[n]`: the relation of `triples` `[n, 3]`, from the lower entity to the higher."""

@@ -35,7 +35,8 @@ def joined(parts: Iterator[Table], layout: Layout | None = None, keep_cells: boo
     if len(ahead := list(islice(parts, 2))) == 1:
         return ahead[0]
     columns: dict[int, _Column] = defaultdict(_Column)
-    numbers, widths, faults, rows = [], [], {}, 0
+    faults: dict[tuple[int, int], str] = {}
+    numbers, widths, rows = [], [], 0
     for part in chain(ahead, parts):
         coded, idle = _coded_columns(part, layout, keep_cells)
         for i, (codes, values) in coded.items():

@@ -8,10 +8,13 @@ from types import SimpleNamespace
 import pytest
 
 import kgreason
-from kgreason import InputError
+from kgreason import InputError, KnowledgeGraph
 from kgreason.datasets import generate_family
 from kgreason.models.walker import Walker
 from kgreason.pipeline import open_graph
+from kgreason.pipeline.migrations import MIGRATIONS
+from kgreason.pipeline.serial import dump_graph
+from kgreason.pipeline.stored import StoredFacts
 from tests.pipeline.make_released import CONFIG, OwnGate, adapter, answers
 
 HERE = Path(__file__).parent
@@ -68,6 +71,17 @@ def test_facts_that_were_added_in_format_1_are_guarded(tmp_path):
         assert reasoner.add([("baby", "friend", "pal")]) == 1
     assert {"baby", "pal"} <= set(kgreason.load(path).evidence.entity_names)
     assert not list(path.glob("rules-*"))
+
+
+def test_the_labels_and_types_that_came_with_facts_in_format_1_are_kept():
+    graph = KnowledgeGraph.from_triples([("a", "r", "b")], [("z", "r", "a")], types={"a": "t"})
+    facts = [("a", "r", "b"), ("z", "r", "a"), ("n", "r", "b")]
+    more = {"types": {"a": "t", "n": "u"}, "labels": {"n": "New"}, "entity_names": list("abzn")}
+    grown = KnowledgeGraph.from_triples(facts, **more)
+    parts = {name.replace("graph", "evidence"): x for name, x in dump_graph(grown).items()}
+    MIGRATIONS[1](parts := parts | dump_graph(graph))
+    found = StoredFacts.restore(parts).evidence
+    assert dump_graph(found.without_signatures()) == dump_graph(grown)
 
 
 def test_a_walker_of_a_large_graph_gets_no_warm_start_on_loading(monkeypatch):
