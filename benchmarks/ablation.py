@@ -27,7 +27,6 @@ PARTS = {
     "weights that relations share": (("start.shared", "ranker.shared", "layer.shared"), {}),
     "a readout for each hop": (("by_hop.shared", "by_hop.own"), {}),
     "weight decay": ((), {"weight_decay": 0}),
-    "dropout": ((), {"dropout": 0}),
 }
 
 

@@ -112,16 +112,13 @@ def copy_block(_: Any, to: Any, at: Any, source: Any, start: Any) -> Any:
     """`to[at : at + BLOCK] = source[start : start + BLOCK]`, for two arrays of one type."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        ends = []
-        for kind, array, place in ((to, *values[:2]), (source, *values[2:])):
-            ends.append(
-                builder.gep(context.make_array(kind)(context, builder, array).data, [place])
-            )
-        cgutils.raw_memcpy(builder, *ends, values[1].type(BLOCK), to.dtype.bitwidth // 8)
+        def address(kind: Any, array: Any, place: Any) -> Any:
+            return builder.gep(context.make_array(kind)(context, builder, array).data, [place])
 
-    return (
-        (types.void(to, types.intp, source, types.intp), emit) if to.dtype == source.dtype else None
-    )
+        ends = address(to, *values[:2]), address(source, *values[2:])
+        cgutils.raw_memcpy(builder, ends[0], ends[1], values[1].type(BLOCK), to.dtype.bitwidth // 8)
+
+    return types.void(to, types.intp, source.copy(dtype=to.dtype), types.intp), emit
 
 
 @intrinsic

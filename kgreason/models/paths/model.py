@@ -79,7 +79,7 @@ class PathModel(LinkPredictor):
         self.examples: Tensor | None = None
         with graph.device:
             shape = 2 * graph.num_relations, self.options.channels, self.options.hops
-            self.network = self.network_class(self.make_layer(*shape), self.options.dropout)
+            self.network = self.network_class(self.make_layer(*shape))
         self._struck: frozenset[Chain] = frozenset()
         self.register_buffer("has_loops", graph.has_loops())
         self._forget_evidence()

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import Parameter
-from torch.nn.functional import dropout
 
 from kgreason.data import Queries
 from kgreason.models.paths.neighbors import Neighbors, Runs
@@ -79,10 +78,10 @@ class PathNetwork(torch.nn.Module):
     a function of it and of the query's relation.
     """
 
-    def __init__(self, layer: PathConv, dropout: float) -> None:
+    def __init__(self, layer: PathConv) -> None:
         super().__init__()
         relations, channels = layer.num_relations, layer.channels
-        self.layer, self.dropout = layer, dropout
+        self.layer = layer
         self.start = _ByRelation(relations, torch.randn(channels), 0.3)
         # What is like an answer is worth keeping, so one vector both ranks and reads scores.
         # Each hop corrects it for the scores, since a step on the way need not be an answer.
@@ -111,7 +110,6 @@ class PathNetwork(torch.nn.Module):
             relation=layer.shared + layer.relation,
             by_query=layer.by_query,
             if_asked=layer.if_asked,
-            kept=self._kept(len(rel)),
             query_vectors=torch.stack(vectors, dim=1),
             mix=layer.mix,
             profile=self.profile,
@@ -128,10 +126,7 @@ class PathNetwork(torch.nn.Module):
             keep, fanout: the most entities that send in a hop, and the most edges of one run.
         """
         (head, rel, _, hide), layer, size = queries, self.layer, graph.index.num_entities
-        weights, readout = layer.relation_weights(rel), self.readout(rel)
-        if self.training and self.dropout:
-            weights = weights * self._kept(len(rel))[:, :, None]
-        weights = weights.flatten(0, 2)
+        weights, readout = layer.relation_weights(rel).flatten(0, 2), self.readout(rel)
         query = torch.arange(len(head), device=head.device)
         key, state, hops, scores = query * size + head, self.start(rel), [], []
         ranker, priority = self.ranker(rel), state.new_zeros(len(head))
@@ -191,11 +186,6 @@ class PathNetwork(torch.nn.Module):
         answered[query, row[run]] = span.size[run].to(answered.dtype)
         priors = _PRIOR_PACE * self.by_profile(asked) @ self._profiles(runs, len(entity)).T
         return (priors + _by_count(self.by_count(asked)[:, None], answered))[number]
-
-    def _kept(self, queries: int) -> Tensor:
-        """`[queries, hops, channels]`. In training, each query loses some channels in each hop."""
-        every = self.profile.new_ones(queries, self.layer.hops, self.layer.channels)
-        return dropout(every, self.dropout, self.training)
 
     def _profiles(self, runs: Runs, rows: int) -> Tensor:
         """`[rows, channels]`, of the entities that have the `runs`."""

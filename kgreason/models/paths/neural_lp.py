@@ -33,7 +33,6 @@ class NeuralLPOptions(PathOptions):
 
     frontier: None = None
     fanout: int = Field(MAX_DRAWS, ge=MAX_DRAWS)
-    dropout: float = Field(0.0, ge=0, le=0)
     keep: Literal["best", "last"] = "best"
 
 
@@ -42,7 +41,7 @@ class _Memories(torch.nn.Module):
 
     is_fused = False
 
-    def __init__(self, layer: NeuralLPConv, dropout: float) -> None:
+    def __init__(self, layer: NeuralLPConv) -> None:
         super().__init__()
         self.layer = layer
 

@@ -24,8 +24,8 @@ _GROWTH, _FEWEST_QUERIES, _MOST_QUERIES = 0.6, 20_000, 800_000
 # A graph of this many facts trains for this many queries.
 _TYPICAL_FACTS, _TYPICAL_QUERIES = 5_000, 70_000
 # Up to this many facts, entities would be learned by heart from their profiles. So the weights
-# decay at the rate 1 and channels drop out; on larger graphs both fade with the size.
-_SMALL_GRAPH, _DROPOUT = 8_000, 0.15
+# decay at the rate 1, which fades with the size of a larger graph.
+_SMALL_GRAPH = 8_000
 # Of two cores. It is not measured at run time, since a resumed run must get the same network.
 _MESSAGES_A_SECOND = 1e8
 
@@ -38,7 +38,6 @@ class PathOptions(TrainingOptions):
         frontier: the most entities that pass messages on in one hop. None keeps all.
         fanout: an entity sends along at most this many edges of one relation, evenly sampled.
         draws: how many wrong answers of a query get a gradient in the compiled loops.
-        dropout: the share of the channels that a training query loses in each hop.
         teacher_share: how much of a query's target is the teacher's belief, if there is a teacher.
     """
 
@@ -55,7 +54,6 @@ class PathOptions(TrainingOptions):
     channels: int = Field(32, ge=2, le=128)
     draws: int = Field(32, ge=1, le=MAX_DRAWS)
     weight_decay: NonNegativeFloat = 0.01
-    dropout: float = Field(0.0, ge=0, lt=1)
     teacher_share: float = Field(0.3, ge=0, le=1)
 
 
@@ -90,6 +88,5 @@ def plan(graph: KnowledgeGraph, seconds: float | None = None) -> dict[str, Any]:
         "frontier": round(frontier * widening),
         "channels": channels,
         "weight_decay": round(smallness, 4),
-        "dropout": math.floor(20 * _DROPOUT * smallness) / 20,
         "epoch_size": max(round(queries / _EPOCHS), 256),
     }

@@ -142,14 +142,14 @@ def propagate_back(
 
         live = done = np.uint64(0)
         for message in messages_of(s, hop):
-            s.live[live] = message
+            s.picked[live] = message
             live += np.uint64(s.has_gradient[s.receiver[message]])
         while done < live:
-            sender = s.source[s.live[done]]
+            sender = s.source[s.picked[done]]
             state, gate = load(s.state, sender), s.gate[sender]
             sent, of_sent = state * gate, zeros(s.state)
-            while done < live and s.live[done] < s.first_message[sender + 1]:
-                message = s.live[done]
+            while done < live and s.picked[done] < s.first_message[sender + 1]:
+                message = s.picked[done]
                 of_message, rel = load(s.received, s.receiver[message]), s.rel[message]
                 of_sent += of_message * load(s.weight, hop * kinds + rel)
                 add(s.weight_gradient, rel, of_message * sent)
@@ -182,7 +182,7 @@ def _back_to_relations(
     kinds, hops, asked = len(weights.profile), len(s.first_node) - 1, batch.rel[query]
     back = inverse_of(asked, weights)
     for rel in s.used[s.first_used[hop] : s.first_used[hop + 1]]:
-        slope = load(s.weight_gradient, rel) * load(weights.kept, query * hops + hop)
+        slope = load(s.weight_gradient, rel)
         store(s.weight_gradient, rel, zeros(s.weight))
         if total(slope * slope) == 0:
             continue

@@ -195,7 +195,7 @@ def _weigh_relations(
             weight += load(weights.by_query, k * hops * kinds + row) * weights.factors[query, k]
         if rel in (asked, back):
             weight += load(weights.if_asked, hops * (rel == back) + hop)
-        store(s.weight, row, weight * load(weights.kept, query * hops + hop))
+        store(s.weight, row, weight)
 
 
 @inner
@@ -354,9 +354,9 @@ def _add_priors(
     back, terms = inverse_of(batch.rel[query], weights), weights.query_terms[query]
     prior, candidates = load(weights.query_vectors, 3 * query + PRIOR), np.uint64(0)
     for entity in s.reached[:reached]:
-        s.answered[entity], s.live[candidates] = 0, entity
+        s.answered[entity], s.picked[candidates] = 0, entity
         candidates += edges.roles[entity] >> np.uint64(back & 63) & np.uint64(1)
-    for entity in s.live[:candidates]:
+    for entity in s.picked[:candidates]:
         run, size = edges.first_run[entity], edges.first_run[entity + 1] - edges.first_run[entity]
         while size > 1:
             half = size >> np.uint64(1)

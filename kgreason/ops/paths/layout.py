@@ -54,7 +54,6 @@ class Weights(NamedTuple, Generic[_Table]):
         by_query, factors: `[rank, hops, 2R + 1, channels]` and `[batch, rank]`. A query adds their
             product to `relation`.
         if_asked: `[2, hops, channels]`, added for the query's own relation and for its inverse.
-        kept: `[batch, hops, channels]`, what dropout multiplies those sums by. It has no gradient.
         query_vectors, query_terms: `[batch, 3, channels]` and `[batch, 3]`.
         hop_vectors, gate_terms: `[batch, hops, 3, channels]` and `[hops, 3]`.
         mix: `[hops, channels, channels]`.
@@ -64,7 +63,6 @@ class Weights(NamedTuple, Generic[_Table]):
     relation: _Table
     by_query: _Table
     if_asked: _Table
-    kept: _Table
     query_vectors: _Table
     mix: _Table
     profile: _Table
@@ -103,11 +101,12 @@ class Scratch(NamedTuple):
     state_gradient: Rows
     gate: np.ndarray
     first_message: np.ndarray
-    # By message. `source` is its sender, and `live` lists those of a hop that carry a gradient.
+    # By message. `source` is its sender.
     source: np.ndarray
     rel: np.ndarray
     receiver: np.ndarray
-    live: np.ndarray
+    # Room to list the entities or the messages that one pass picks for the next.
+    picked: np.ndarray
     # By hop and relation. Only those in the list `used` have a weight.
     weight: Rows
     used: np.ndarray
@@ -125,7 +124,7 @@ class Scratch(NamedTuple):
         """`shape` is that of `Weights.relation`, and `messages` the most that one hop can send."""
         hops, kinds, channels = shape
         width = min(entities, messages)
-        nodes, senders = hops * width + 3, hops * keep + 2
+        nodes, senders, listed = hops * width + 3, hops * keep + 2, hops * messages + BLOCK
 
         def ids(size: int) -> np.ndarray:
             return np.zeros(size, np.uint32)
@@ -143,7 +142,7 @@ class Scratch(NamedTuple):
             *(ids(nodes), vectors(nodes), ids(nodes), np.zeros(nodes, np.bool_)),
             np.zeros(width, np.int64),
             *(ids(senders), vectors(senders), vectors(senders), numbers(senders), ids(senders)),
-            *(ids(hops * messages + BLOCK) for _ in range(3)),
+            *(ids(listed), ids(listed), ids(listed)),
             ids(max(messages, entities) + 1),
             *(vectors(hops * kinds), ids(hops * kinds + 1)),
             *(np.zeros_like(vectors(kinds)), np.zeros(kinds, np.bool_)),

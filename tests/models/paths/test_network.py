@@ -10,7 +10,7 @@ from kgreason.models.paths import PathModel
 from kgreason.nn import NBFConv, PathConv
 from kgreason.testing import ModelContract, dense
 
-QUICK = {"epochs": 1, "epoch_size": 256, "hops": 3, "frontier": 12, "dropout": 0.0}
+QUICK = {"epochs": 1, "epoch_size": 256, "hops": 3, "frontier": 12}
 
 
 class TensorForm(PathConv):
