@@ -1,6 +1,5 @@
 """From bytes to text, and what every reader of text shares."""
 
-import codecs
 import importlib
 import io
 import logging
@@ -10,7 +9,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
-from itertools import chain, repeat
+from itertools import chain, filterfalse, repeat
 from types import ModuleType
 from typing import IO
 
@@ -18,7 +17,7 @@ from charset_normalizer import from_bytes
 
 from kgreason import memory
 from kgreason.errors import InputError
-from kgreason.io.binary import StrPath, first_bytes, open_unpacked
+from kgreason.io.binary import StrPath, open_unpacked
 
 logger = logging.getLogger(__name__)
 
@@ -71,15 +70,18 @@ class Decoded:
             raise self._not_text() from None
 
     def _find_codec(self) -> str:
-        """One block that is no UTF-8 decides for all, however late it comes."""
-        if first_bytes(self._stream).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return "utf_16"  # Its lines cannot be found among its bytes.
+        """By the first block that is not plain ASCII, however late it comes."""
+        stream = self._stream
+        blocks = iter(lambda: stream.read(_block_size()) + stream.readline(), b"")
+        sample = next(filterfalse(bytes.isascii, blocks), b"")
+        sample += b"\n" * (len(sample) % 2)  # A line of UTF-16 may end within a character.
         # Names are no prose, so how natural a reading looks must neither reject nor choose it.
-        read = partial(from_bytes, threshold=math.inf, preemptive_behaviour=False)
-        while block := self._stream.read(_block_size()) + self._stream.readline():
-            if not (block.isascii() or read(block, cp_isolation=["utf_8"])):
-                return "cp1252"
-        return "utf_8"
+        readings = from_bytes(
+            sample, cp_isolation=list(_ENCODINGS), threshold=math.inf, preemptive_behaviour=False
+        )
+        if not readings:
+            raise self._not_text()
+        return min(readings, key=lambda match: match.encoding == "cp1252").encoding
 
     def _not_text(self) -> InputError:
         return InputError(f"{self.source}: this is not text in UTF-8, UTF-16 or Windows-1252")
