@@ -9,7 +9,7 @@ from kgreason.data import FactIndex, Queries
 from kgreason.models import LinkPredictor
 from kgreason.ops import segment_cumsum, take
 from kgreason.ops.ranks import require_numbers, strike
-from kgreason.ops.selection import as_rows
+from kgreason.ops.selection import as_rows, best_in_groups
 from kgreason.utils.precision import scoring
 
 
@@ -58,8 +58,11 @@ def best_candidates(
     )
     scores, entities = as_rows(scores)
     kept = scores >= scores.topk(min(top, scores.size(1))).values[:, -1:]
-    row, column = (kept | (entities == queries.tail[:, None])).nonzero().unbind(1)
-    row, entity, score = _best_first(row, entities[row, column], scores[row, column])
+    kept = (kept | (entities == queries.tail[:, None])) & (scores > -torch.inf)
+    row, column = kept.nonzero().unbind(1)
+    score = scores[row, column]
+    order = best_in_groups(score, row, scores.size(1))
+    row, entity, score = take(order, row, entities[row, column], score)
     found = Candidates.of(model, row, entity, score, len(scores))
     return found.where((found.place <= top) | (entity == queries.tail[row]))
 
@@ -71,10 +74,3 @@ def unproved_guesses(
     row, entity = index.neighbors(queries.head, queries.rel)
     skip = torch.cat([row, proved.row]), torch.cat([entity, proved.entity])
     return best_candidates(guesser, queries, skip, top)
-
-
-def _best_first(row: Tensor, entity: Tensor, score: Tensor) -> list[Tensor]:
-    """The cells, each argument `[n]`, that score above −inf, by row and then best first."""
-    order = (score > -torch.inf).nonzero()[:, 0]
-    order = order[score[order].argsort(descending=True, stable=True)]
-    return take(order[row[order].argsort(stable=True)], row, entity, score)
