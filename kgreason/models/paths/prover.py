@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from threading import current_thread, main_thread
 
 import torch
 from torch import Tensor
@@ -64,7 +65,9 @@ class Prover:
         asked = queries.select(row)._replace(tail=entity)
         traces = self.search.best_traces(self.network, queries, best, beam)
         # It changes a setting of the whole process, which one query is not worth.
-        with threads_for_loops() if len(queries.head) > 1 else nullcontext():
+        # A server's threads would restore each other's change, and so make it last.
+        takes_threads = len(queries.head) > 1 and current_thread() is main_thread()
+        with threads_for_loops() if takes_threads else nullcontext():
             found = self._proofs(asked, traces, proofs)
         cells = (entity >= 0).nonzero()[:, 0]
         own = [found[cell] for cell in cells.tolist()]

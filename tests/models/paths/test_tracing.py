@@ -1,5 +1,6 @@
 import math
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -155,3 +156,13 @@ def test_an_interrupted_proof_leaves_later_answers_alone(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         model.explain(*queries)
     assert torch.equal(model.predict(head, rel, hide), expected)
+
+
+def test_a_servers_threads_leave_torchs_number_of_threads_alone(monkeypatch):
+    model, changes = random_model(0), []
+    asked = open_queries(model)
+    expected = model.best_proved(*asked, 2, 2).proofs
+    monkeypatch.setattr(torch, "set_num_threads", changes.append)
+    with ThreadPoolExecutor(2) as server:
+        found = list(server.map(lambda _: model.best_proved(*asked, 2, 2).proofs, range(2)))
+    assert (found, changes) == ([expected, expected], [])
