@@ -47,7 +47,7 @@ def open_unpacked(path: StrPath) -> Iterator[IO[bytes]]:
 
         try:
             stream: IO[bytes] = stack.enter_context(open(path, "rb"))
-            if os.fstat(stream.fileno()).st_size == 0:
+            if not stream.seekable() or os.fstat(stream.fileno()).st_size == 0:
                 stream = copied(stream.read, MAX_BYTES)
             if (size := stream.seek(0, os.SEEK_END)) > MAX_BYTES:
                 raise too_large(str(path), MAX_BYTES)
