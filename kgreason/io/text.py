@@ -1,5 +1,6 @@
 """From bytes to text, and what every reader of text shares."""
 
+import codecs
 import importlib
 import io
 import logging
@@ -29,6 +30,12 @@ _OPENING, _BLOCK = 2**20, 2**24
 # What it takes to parse a table whose cells are short.
 _BYTES_FOR_A_CHARACTER = 48
 _LINE = re.compile("^.*$", re.MULTILINE)
+# After an ASCII byte, unless the byte before it could start a surrogate pair of UTF-16.
+_SAFE_CUT = re.compile(rb"(?<=[^\xd8-\xdb][\0-\x7f])")
+_NOT_TEXT = "this is not text in UTF-8, UTF-16 or Windows-1252"
+
+# No text has a NUL, so one can stand for bytes that have no character.
+codecs.register_error(_AS_NUL := "kgreason.nul", lambda error: ("\0", error.end))  # type: ignore[attr-defined]
 
 
 class Decoded:
@@ -43,7 +50,7 @@ class Decoded:
         self._codec = self._find_codec()
         self.encoding = _ENCODINGS[self._codec]
         self.opening = next(self.blocks(_OPENING), "")
-        if all(block.isspace() for block in chain([self.opening or " "], self.blocks())):
+        if not any(map(str.strip, chain([self.opening], self.blocks()))):
             raise InputError(f"{source}: the file is empty")
         if self._codec == "cp1252":  # Nearly any bytes pass for it, damaged UTF-8 included.
             logger.warning("%s is not UTF-8, so it is read as Windows-1252", source)
@@ -58,33 +65,31 @@ class Decoded:
 
         Each call starts again, and ends any earlier one.
         """
+        text = self._from_the_start()
+        while block := text.read(size or _block_size()) + text.readline():
+            if "\0" in block:
+                number = next(n for n, line in enumerate(self._from_the_start(), 1) if "\0" in line)
+                raise error_at(self.source, number, f"{_NOT_TEXT}, or it mixes them")
+            # Files that were joined end to end have a byte-order mark at each seam.
+            yield block.removeprefix("\ufeff").replace("\n\ufeff", "\n")
+
+    def _from_the_start(self) -> io.TextIOWrapper:
         self._stream.seek(0)
-        text = _Borrowing(self._stream, self._codec)
-        try:
-            while block := text.read(size or _block_size()) + text.readline():
-                if "\0" in block:
-                    raise self._not_text()
-                # Files that were joined end to end have a byte-order mark at each seam.
-                yield block.removeprefix("\ufeff").replace("\n\ufeff", "\n")
-        except UnicodeError:
-            raise self._not_text() from None
+        return _Borrowing(self._stream, self._codec, _AS_NUL)
 
     def _find_codec(self) -> str:
         """By the first block that is not plain ASCII, however late it comes."""
-        stream = self._stream
-        blocks = iter(lambda: stream.read(_block_size()) + stream.readline(), b"")
+        blocks = iter(partial(self._stream.read, _block_size()), b"")
         sample = next(filterfalse(bytes.isascii, blocks), b"")
-        sample += b"\n" * (len(sample) % 2)  # A line of UTF-16 may end within a character.
+        sample += _SAFE_CUT.split(self._stream.read(_OPENING), maxsplit=1)[0]
+        sample += b"\n" * (len(sample) % 2)  # In UTF-16, that byte may be the first of two.
         # Names are no prose, so how natural a reading looks must neither reject nor choose it.
         readings = from_bytes(
             sample, cp_isolation=list(_ENCODINGS), threshold=math.inf, preemptive_behaviour=False
         )
         if not readings:
-            raise self._not_text()
+            raise InputError(f"{self.source}: {_NOT_TEXT}")
         return min(readings, key=lambda match: match.encoding == "cp1252").encoding
-
-    def _not_text(self) -> InputError:
-        return InputError(f"{self.source}: this is not text in UTF-8, UTF-16 or Windows-1252")
 
 
 class _Borrowing(io.TextIOWrapper):

@@ -5,6 +5,7 @@ import os
 import random
 import threading
 import tracemalloc
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -13,6 +14,7 @@ from kgreason.errors import InputError
 from kgreason.io import ReadOptions, read_graph, read_rows, read_triples
 from kgreason.io.columns import Shape
 from kgreason.io.files import read_table
+from kgreason.io.text import decode
 
 
 @pytest.fixture
@@ -92,6 +94,30 @@ def test_a_late_fault_has_its_line(write, compare, row, cause, after):
     assert f"line 601: {cause}" in compare(write(text))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_block_may_end_within_any_character(monkeypatch, encoding, end):
+    # In UTF-16, several of these have the byte of a line feed or of a return.
+    text = "😊\t😍😀\t\U00012800上\n张三\tØ\t😊\n" * 2
+    data = ("\ufeff" + text.replace("\n", end)).encode(encoding)
+    for size in range(2, len(data) // 2 + 4):
+        monkeypatch.setattr("kgreason.io.text._block_size", lambda size=size: size)
+        assert decode(data, "facts").text == text
+
+
+def test_a_late_change_of_encoding_has_its_line(monkeypatch):
+    monkeypatch.setattr("kgreason.io.text._block_size", lambda: 3000)
+    data = "Zoë\tr\tLéa Roy\n".encode() * 1024 + "Zoë\tr\tb\n".encode("cp1252")
+    with pytest.raises(InputError, match=r"line 1025: this is not text .* or it mixes them"):
+        decode(data, "facts")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_mark_alone_is_an_empty_file(encoding):
+    with pytest.raises(InputError, match="the file is empty"):
+        decode("".encode(encoding), "facts")
+
+
 def test_other_orders_and_labels(write, compare):
     facts = write(lines("{0}\t{2}\trelation{1}\n"), "train.triples")
     labels = write("id,name,kind\n" + lines("{3},Person number {3},x\n"), "labels")
@@ -125,6 +151,20 @@ def test_parquet(tmp_path, compare, index):
     assert str(2**60 + 1) in compare(tmp_path / "facts")["entity_names"]
 
 
+def test_parquet_with_nested_text_that_repeats(tmp_path, compare):
+    rows = [(f"e{i % 90}", f"r{i % 7}", "x", [f"s{i // 50}"], {"by": "me"}) for i in range(300)]
+    frame = pd.DataFrame(rows, columns=["head", "relation", "tail", "sources", "about"])
+    frame.to_parquet(tmp_path / "facts", row_group_size=110)
+    assert len(compare(tmp_path / "facts")["entity_names"]) == 91
+
+
+def test_parquet_parts_may_be_empty(tmp_path):
+    frame = pd.DataFrame({"head": [1, 2], "relation": "r", "tail": ["a", "b"], "note": "n"})
+    for i, part in enumerate([frame[:0], frame[:1], frame[:0], frame[1:], frame[:0]]):
+        part.to_parquet(tmp_path / f"part-{i}.parquet", index=False)
+    assert read_triples(tmp_path) == [("1", "r", "a"), ("2", "r", "b")]
+
+
 def test_a_range_that_holds_the_heads_is_kept(tmp_path, monkeypatch):
     monkeypatch.setattr("kgreason.io.parquet._FEWEST_ROWS", 1)
     monkeypatch.setattr("kgreason.io.parquet._BYTES_OF_A_CELL", 2**30)
@@ -141,19 +181,26 @@ def test_a_compressed_file_may_go_through_a_temporary_one(write, monkeypatch):
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
-def test_a_pipe(tmp_path):
+@pytest.mark.parametrize("size", [0, 9])  # macOS gives the bytes that wait in a pipe as its size.
+def test_a_pipe(tmp_path, monkeypatch, size):
+    monkeypatch.setattr("kgreason.io.binary.os", system := SimpleNamespace(**vars(os)))
+    system.fstat = lambda _: SimpleNamespace(st_size=size)
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_bytes, args=[gzip.compress(b"a\tr\tb\n")]).start()
     assert read_triples(pipe) == [("a", "r", "b")]
 
 
 @pytest.mark.parametrize(
-    ("top", "row"),
-    [("head\trelation\ttail\tnote\n", "{}\tr{}\t{}\t{}"), ("", "<x:{}> <x:r{}> <x:{}> . #{}")],
+    ("top", "row", "end"),
+    [
+        ("head\trelation\ttail\tnote\n", "{}\tr{}\t{}\t{}", "\n"),
+        ("head\trelation\ttail\tnote\r", "{}\tr{}\t{}\t{}", "\r"),
+        ("", "<x:{}> <x:r{}> <x:{}> . #{}", "\n"),
+    ],
 )
-def test_a_file_is_never_in_memory_whole(write, memory_budget, top, row):
+def test_a_file_is_never_in_memory_whole(write, memory_budget, top, row, end):
     read_graph(write(top + row.format(1, 2, 3, 4)))  # For the imports.
-    path = write(top + lines(row + "x" * 4000 + "\n", count=6000))
+    path = write(top + lines(row + "x" * 4000 + end, count=6000))
     memory_budget(0.01)
     tracemalloc.start()
     try:
