@@ -35,7 +35,7 @@ _SAFE_CUT = re.compile(rb"(?<=[^\xd8-\xdb][\0-\x7f])")
 _NOT_TEXT = "this is not text in UTF-8, UTF-16 or Windows-1252"
 
 # No text has a NUL, so one can stand for bytes that have no character.
-codecs.register_error(_AS_NUL := "kgreason.nul", lambda error: ("\0", error.end))  # type: ignore[attr-defined]
+codecs.register_error(_AS_NUL := "kgreason.nul", lambda error: ("\0", error.end))
 
 
 class Decoded:
