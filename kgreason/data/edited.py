@@ -2,7 +2,7 @@
 
 import logging
 from bisect import bisect_left
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, compress, count
@@ -96,6 +96,7 @@ class EditedGraph:
         moved: where each edited fact is now, or None if it is nowhere.
         entities: the new ones, which take the next ids in this order.
         labels, types: those that are new or changed.
+        signatures: further pairs of a directed relation and a type that it takes.
     """
 
     _base: _Lookup
@@ -103,6 +104,7 @@ class EditedGraph:
     entities: Mapping[str, None] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
     types: Mapping[str, str] = field(default_factory=dict)
+    signatures: Sequence[tuple[int, str]] = ()
 
     @classmethod
     def of(cls, graph: KnowledgeGraph) -> Self:
@@ -113,7 +115,8 @@ class EditedGraph:
     def from_json(cls, graph: KnowledgeGraph, edits: Mapping[str, Any]) -> Self:
         moved = {(head, relation, tail): place for head, relation, tail, place in edits["moved"]}
         entities = dict.fromkeys(edits["entities"])
-        return cls(_Lookup(graph), moved, entities, dict(edits["labels"]), dict(edits["types"]))
+        rest = dict(edits["labels"]), dict(edits["types"]), edits["signatures"]
+        return cls(_Lookup(graph), moved, entities, *rest)
 
     def to_json(self) -> dict[str, Any]:
         """The edits alone."""
@@ -122,6 +125,7 @@ class EditedGraph:
             "entities": list(self.entities),
             "labels": self.labels,
             "types": self.types,
+            "signatures": self.signatures,
         }
 
     @cached_property
@@ -135,6 +139,8 @@ class EditedGraph:
         if self.types:
             typed = base.with_types(base.types_by_name() | dict(self.types))
             base = TypeFilter.carry_over(base, typed)
+        if self.signatures:
+            base = TypeFilter.allowing(base, self.signatures)
         if not self.moved:
             return base
         added, false, test_false = (

@@ -1,5 +1,7 @@
 """Which entities can answer a relation, in a graph with entity types."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor
 
@@ -42,10 +44,23 @@ class TypeFilter(torch.nn.Module):
         """`new`, where each relation also takes the types that it takes in `old`."""
         if "entity_type" not in old or "entity_type" not in new:
             return new
-        ids = {name: i for i, name in enumerate(new.type_names)}
-        translate = new.edge_index.new_tensor([ids.get(name, -1) for name in old.type_names])
-        rel, kind = cls(old).allowed[:, :-1].nonzero().unbind(1)
-        return new.replace(known_signatures=torch.stack([rel, translate[kind]], dim=1))
+        return cls.allowing(new, cls.signatures(old))
+
+    @classmethod
+    def signatures(cls, graph: KnowledgeGraph) -> list[tuple[int, str]]:
+        """Each directed relation of `graph` with each type that it takes."""
+        taken = cls(graph).allowed[:, :-1].nonzero().tolist()
+        return [(rel, graph.type_names[kind]) for rel, kind in taken]
+
+    @staticmethod
+    def allowing(graph: KnowledgeGraph, signatures: Iterable[tuple[int, str]]) -> KnowledgeGraph:
+        """`graph`, whose relations also take the types that `signatures` give them."""
+        ids = {name: i for i, name in enumerate(graph.type_names)}
+        pairs = {(rel, ids[name]) for rel, name in signatures if name in ids}
+        if "known_signatures" in graph:
+            pairs.update(map(tuple, graph.known_signatures.tolist()))
+        known = graph.edge_index.new_tensor(sorted(pairs)).view(-1, 2)
+        return graph.replace(known_signatures=known)
 
     def allows(self, rel: Tensor, entity: Tensor) -> Tensor:
         """Whether each `entity` `[n]` can answer its `rel` `[n]`."""

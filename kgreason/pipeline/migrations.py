@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import safetensors.torch
 
-from kgreason.data import NamedTriple
+from kgreason.data import NamedTriple, TypeFilter
 from kgreason.pipeline.serial import as_json, restore_graph
 from kgreason.utils import tensor_bytes
 
@@ -23,6 +23,7 @@ def _from_1(parts: dict[str, bytes]) -> None:
             "entities": grown.entity_names[trained.num_entities :],
             "labels": dict(sorted(grown.labels.items() - trained.labels.items())),
             "types": dict(sorted(grown.types_by_name().items() - trained.types_by_name().items())),
+            "signatures": TypeFilter.signatures(grown),
         }
         parts["edits.json"] = as_json(edits)
     changes = [{"fact": fact, "action": "added"} for fact in added]

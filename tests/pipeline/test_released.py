@@ -9,6 +9,7 @@ import pytest
 
 import kgreason
 from kgreason import InputError, KnowledgeGraph
+from kgreason.data import TypeFilter
 from kgreason.datasets import generate_family
 from kgreason.models.walker import Walker
 from kgreason.pipeline import open_graph
@@ -82,6 +83,16 @@ def test_the_labels_and_types_that_came_with_facts_in_format_1_are_kept():
     MIGRATIONS[1](parts := parts | dump_graph(graph))
     found = StoredFacts.restore(parts).evidence
     assert dump_graph(found.without_signatures()) == dump_graph(grown)
+
+
+def test_a_relation_keeps_a_type_that_it_took_between_two_additions_in_format_1():
+    graph = KnowledgeGraph.from_triples([("a", "r", "b")], types={"a": "u", "b": "t"})
+    facts, types = [("a", "r", "b"), ("a", "r", "n")], {"a": "u", "b": "t", "n": "t"}
+    grown = TypeFilter.allowing(KnowledgeGraph.from_triples(facts, types=types), [(0, "u")])
+    parts = {name.replace("graph", "evidence"): x for name, x in dump_graph(grown).items()}
+    MIGRATIONS[1](parts := parts | dump_graph(graph))
+    found = StoredFacts.restore(StoredFacts.restore(parts).dump()).evidence
+    assert TypeFilter.signatures(found) == [(0, "t"), (0, "u"), (1, "u")]
 
 
 def test_a_walker_of_a_large_graph_gets_no_warm_start_on_loading(monkeypatch):
